@@ -1,0 +1,44 @@
+# The development environment. pyproject.toml declares what users install.
+name: causal-parity
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - hatchling
+  - editables
+  - numpy
+  - scipy
+  - pandas
+  - scikit-learn
+  - numba
+  - formulaic
+  - narwhals
+  - joblib
+  - threadpoolctl
+  - typer
+  - rich
+  - matplotlib-base
+  - polars
+  - pyarrow
+  - pytest
+  - pytest-xdist
+  - ruff
+  - mypy
+  - pandas-stubs
+  - rpy2
+  - r-base=4.5
+  - r-matching
+  - r-dbarts
+  - r-mlr3
+  - r-mlr3learners
+  - r-mlr3tuning
+  - r-mlr3misc
+  - r-ranger
+  - r-estimatr
+  - r-glmnet
+  - r-rpart
+  - r-readstata13
+  - r-clustergeneration
+  - r-mvtnorm

@@ -1,0 +1,87 @@
+"""How work runs: compiled kernels, threads and the progress bar."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from numbers import Integral
+from time import monotonic
+from typing import Any, Self, TypeVar, cast
+
+import joblib
+
+from pyimpl.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+QUIET_SECONDS = 2.0
+
+
+def kernel_with(**options: Any) -> Callable[[Function], Function]:
+    """`kernel` with further options of Numba's, such as `fastmath` or `inline`."""
+    import numba
+
+    decorator = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    return cast("Callable[[Function], Function]", decorator)
+
+
+def kernel(function: Function) -> Function:
+    """Compile once, cache on disk and release the GIL, so that plain threads run it in parallel.
+
+    Numba's own thread pools are avoided: none is safe both after a fork and from several threads.
+    """
+    return kernel_with()(function)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The threads that a fit may use, and whether it shows progress (None: on long work)."""
+
+    n_jobs: int = 1
+    progress: bool | None = False
+
+    @classmethod
+    def of(cls, n_jobs: int | None, progress: bool | None = False) -> Self:
+        """The runtime that a user's arguments ask for."""
+        if n_jobs is None or n_jobs == -1:
+            n_jobs = joblib.cpu_count()
+        if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs < 1:
+            raise InputError(f"n_jobs must be at least 1, or None for every core; got {n_jobs!r}.")
+        return cls(int(n_jobs), progress)
+
+    def map(
+        self, function: Callable[[Item], Value], items: Sequence[Item], label: str | None = None
+    ) -> list[Value]:
+        """Apply `function` on threads, in order. Ctrl-C cancels the items not yet started."""
+        if self.n_jobs == 1 or len(items) <= 1:
+            return self.collect(map(function, items), len(items), label)
+        pool = ThreadPoolExecutor(min(self.n_jobs, len(items)))
+        try:
+            return self.collect(pool.map(function, items), len(items), label)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def collect(self, values: Iterable[Value], total: int, label: str | None) -> list[Value]:
+        """Gather `values` as they come, under a progress bar if the work has a `label`."""
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        if label is None or not (watched if self.progress is None else self.progress):
+            return list(values)
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = Progress(console=Console(stderr=True), transient=self.progress is None)
+        task = bar.add_task(label, total=total)
+        show_from = monotonic() + (0 if self.progress else QUIET_SECONDS)
+        gathered = []
+        try:
+            for value in values:
+                gathered.append(value)
+                bar.advance(task)
+                if monotonic() >= show_from:
+                    bar.start()
+        finally:
+            if bar.live.is_started:
+                bar.stop()
+        return gathered
