@@ -1,0 +1,26 @@
+"""The one place that imports matplotlib, which is optional and slow to load."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
+    """The caller's axes, or those of a new figure of `size` inches."""
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install it with: pip install 'causal-parity[plot]'"
+        ) from error
+    return pyplot.subplots(figsize=size, layout="constrained")[1]
+
+
+def literal(label: object) -> str:
+    """A user's name as a plot label: matplotlib would read text between dollar signs as TeX."""
+    return str(label).replace("$", r"\$")
