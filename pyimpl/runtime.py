@@ -1,14 +1,18 @@
 """How work runs: compiled kernels, threads and the progress bar."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from time import monotonic
 from typing import Any, Self, TypeVar, cast
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 from pyimpl.errors import InputError
 
@@ -33,6 +37,35 @@ def kernel(function: Function) -> Function:
     Numba's own thread pools are avoided: none is safe both after a fork and from several threads.
     """
     return kernel_with()(function)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the controller sees it
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock, _blas_limit, _blas_holders = threading.Lock(), ExitStack(), [0]
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Leave all parallelism to `Runtime`, so that `n_jobs` holds and never changes a result.
+
+    The limit is process-wide, so the last of several concurrent fits lifts it.
+    """
+    with _blas_lock:
+        if not _blas_holders[0]:
+            _blas_limit.enter_context(_blas().limit(limits=1))
+        _blas_holders[0] += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_holders[0] -= 1
+            if not _blas_holders[0]:
+                _blas_limit.close()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,33 @@
+"""Standard errors from influence values: each row's first-order share of the estimation error."""
+
+import numpy as np
+
+from pyimpl.arrays import Floats, Ints
+
+
+def cluster_totals(values: Floats, codes: Ints) -> Floats:
+    """The sum of `values`, or of each of its columns, within each cluster."""
+    if values.ndim == 1:
+        return np.bincount(codes, values)
+    return np.column_stack([np.bincount(codes, column) for column in values.T])
+
+
+def variance(contributions: Floats, clusters: Ints | None = None) -> float:
+    """The variance of a sum of mean-zero contributions, independent between clusters.
+
+    `clusters` is `Data.clusters`, with no column or one.
+    """
+    if clusters is not None and clusters.shape[1]:
+        contributions = cluster_totals(contributions, clusters[:, 0])
+    return float(contributions @ contributions)
+
+
+def solve_linear_score(a: Floats, b: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
+    """The root θ of Σ w (aθ + b) = 0, and each row's contribution to its error.
+
+    A weighted mean of b is the case a = −1.
+    """
+    if weights is not None:
+        a, b = a * weights, b * weights
+    theta = float(-b.sum() / a.sum())
+    return theta, -(a * theta + b) / a.sum()
