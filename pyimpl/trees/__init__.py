@@ -1,0 +1,1 @@
+"""The kernels that every tree and forest shares: ranking, growing and descending."""

@@ -1,0 +1,261 @@
+"""Grow trees: the one recursion behind `Forest`, `Tree`, `CausalForest` and `CausalTree`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pyimpl.arrays import Floats, Ints
+from pyimpl.runtime import kernel_with
+from pyimpl.trees import criteria
+from pyimpl.trees.criteria import NARROW, WIDE
+from pyimpl.trees.features import Features
+from pyimpl.trees.machine import BLOCK
+from pyimpl.trees.nodes import LEAF, NODE, Nodes, Trees
+from pyimpl.trees.slots import PADDING, SLOTS_PER_ROW, assign_slots, inner_kernel
+
+BATCH_ROWS = 2**17
+UNLIMITED = 2**31
+NOTHING = np.empty(0)
+
+
+class Target(NamedTuple):
+    """What trees learn: the mean of `y`, or its slope on a treatment `d`.
+
+    With `weights`, a tree's sample must list no row twice.
+    """
+
+    y: Floats
+    d: Floats = NOTHING
+    weights: Floats = NOTHING
+
+
+class Rules(NamedTuple):
+    """When and where a node may split."""
+
+    n_tried: int  # columns drawn at each node; 0 tries them all, from first to last
+    min_split: int  # rows that a node needs
+    min_child: int = 1  # rows that a child needs; in causal trees, of high and of low treatment
+    min_share: float = 0.0  # a child's least share of the rows; in causal trees, of d's variation
+    max_depth: int = UNLIMITED
+    min_squares: float = 0.0  # a node with no larger sum of squares is a leaf
+    poisson: bool = False  # draw the number of columns too, with mean `n_tried`
+    midpoint: bool = True  # cut halfway between two values, not at the lower one
+
+
+class _Scratch(NamedTuple):
+    weights: Floats
+    rows: Ints
+    keys: Ints
+    slots: Ints
+    bitmap: Ints
+    terms: Floats
+    sums: Floats
+    columns: Ints
+    stack: Ints
+    random: Ints
+
+
+def batches(n_trees: int, n_rows: int) -> list[range]:
+    """The trees that a thread grows in one go: enough to outweigh the call, whatever the threads."""
+    size = max(1, min(BATCH_ROWS // n_rows, math.ceil(n_trees / 16)))
+    return [range(n_trees)[start : start + size] for start in range(0, n_trees, size)]
+
+
+def grow(
+    features: Features,
+    target: Target,
+    rules: Rules,
+    samples: list[Ints],
+    random: np.random.Generator,
+) -> Trees:
+    """Grow a tree on each sample, a list of rows in which a row may come several times."""
+    n_columns, n_rows = features.codes.shape
+    bounds = np.cumsum([0, *map(len, samples)])
+    size = min(n_rows, int(np.diff(bounds).max()))
+    width = WIDE if len(target.d) or len(target.weights) else NARROW
+    scratch = _Scratch(
+        weights=np.empty(n_rows),
+        rows=np.empty(size + 1, np.uint32),
+        keys=np.empty(size + BLOCK, np.uint32),
+        slots=np.empty((2, size + BLOCK), np.uint32),
+        bitmap=np.empty((2, n_rows // 64 + 2), np.uint64),
+        terms=_aligned_zeros(width * size),
+        sums=_aligned_zeros(width * size * SLOTS_PER_ROW),
+        columns=np.arange(n_columns),
+        stack=np.empty((size + 1, 5), np.int64),
+        random=random.integers(2**63, size=1, dtype=np.uint64),
+    )
+    nodes = np.empty(2 * size * len(samples), NODE)
+    roots = np.zeros(len(samples) + 1, np.int64)
+    drawn = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
+    _grow_trees(features, target, rules, width, drawn, bounds, scratch, nodes, roots)
+    return Trees(nodes[: roots[-1]].copy(), roots[:-1])
+
+
+def _aligned_zeros(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no row of terms lies across two."""
+    padded = np.zeros(size + 8)
+    return padded[-padded.ctypes.data % 64 // 8 :]
+
+
+@kernel_with(_nrt=False)
+def _grow_trees(
+    features: Features,
+    target: Target,
+    rules: Rules,
+    width: int,
+    drawn: Ints,
+    bounds: Ints,
+    scratch: _Scratch,
+    nodes: Nodes,
+    roots: Ints,
+) -> None:
+    stack = scratch.stack
+    for tree in range(len(bounds) - 1):
+        size = _plant(drawn[bounds[tree] : bounds[tree + 1]], target.weights, scratch)
+        _push(stack[0], roots[tree], 0, size, 0, 0)
+        n_nodes, pending = roots[tree] + 1, 1
+        while pending:
+            pending -= 1
+            task = stack[pending]
+            node, start, stop, depth, constant = nodes[task[0]], task[1], task[2], task[3], task[4]
+            rows = scratch.rows[start:stop]
+            if len(target.d):
+                summary = criteria.effect_terms(
+                    rows, target.y, target.d, scratch.weights, scratch.terms
+                )
+            else:
+                summary = criteria.outcome_terms(
+                    rows, target.y, scratch.weights, scratch.terms, width
+                )
+            node["column"], node["value"], node["child"] = LEAF, summary.value, 0
+            if (
+                summary.count < rules.min_split
+                or summary.squares <= rules.min_squares
+                or depth >= rules.max_depth
+            ):
+                continue
+            column, cut, slots, constant = _search(
+                features.codes, rows, summary, rules, width, constant, scratch
+            )
+            if column == LEAF:
+                continue
+            n_left, below, above = _partition(
+                rows, features.codes[column], slots, cut, scratch.keys
+            )
+            low = features.highest[features.offsets[column] + below]
+            high = features.lowest[features.offsets[column] + above]
+            middle = (low + high) / 2  # of neighbouring floats, this may round up to `high`
+            node["value"] = middle if rules.midpoint and middle < high else low
+            node["column"], node["child"] = column, n_nodes
+            _push(stack[pending], n_nodes + 1, start + n_left, stop, depth + 1, constant)
+            _push(stack[pending + 1], n_nodes, start, start + n_left, depth + 1, constant)
+            n_nodes += 2
+            pending += 2
+        roots[tree + 1] = n_nodes
+
+
+@inner_kernel
+def _push(task: Ints, node: int, start: int, stop: int, depth: int, constant: int) -> None:
+    task[0], task[1], task[2], task[3], task[4] = node, start, stop, depth, constant
+
+
+@inner_kernel
+def _plant(sample: Ints, weights: Floats, scratch: _Scratch) -> int:
+    """List the sample's distinct rows in order, each with its weight, and count them."""
+    for row in range(len(scratch.weights)):
+        scratch.weights[row] = 0.0
+    for i in range(len(sample)):
+        scratch.weights[sample[i]] += weights[sample[i]] if len(weights) else 1.0
+    size = 0
+    for row in range(len(scratch.weights)):
+        scratch.rows[size] = row
+        size += scratch.weights[row] > 0
+    return size
+
+
+@inner_kernel
+def _search(
+    codes: Ints,
+    rows: Ints,
+    node: criteria.Summary,
+    rules: Rules,
+    width: int,
+    constant: int,
+    scratch: _Scratch,
+) -> tuple[int, int, Ints, int]:
+    """The best column (or LEAF), its cut and slots, and the bits of the columns found constant."""
+    columns, n_columns = scratch.columns, len(codes)
+    min_child = float(rules.min_child)
+    if node.dose_squares == 0:
+        min_child = max(min_child, np.ceil(rules.min_share * node.count))
+    n_tried = rules.n_tried or n_columns
+    if rules.poisson:
+        n_tried = max(1, _poisson(scratch.random, n_tried, n_columns))
+    best, best_column, best_cut, spare = -1.0, LEAF, -1, 0
+    for k in range(n_tried):
+        if rules.n_tried:
+            other = k + int(_uniform(scratch.random) * (n_columns - k))
+            columns[k], columns[other] = columns[other], columns[k]
+        column = columns[k]
+        bit = 1 << column if column < 63 else 0
+        if constant & bit:
+            continue
+        slots = scratch.slots[spare]
+        n_slots = assign_slots(codes[column], rows, slots, scratch.keys, scratch.bitmap)
+        if n_slots == 1:
+            constant |= bit
+            continue
+        slots, terms, sums = slots[: len(rows)], scratch.terms, scratch.sums
+        if width == NARROW:
+            best, cut = criteria.best_narrow_cut(slots, n_slots, terms, sums, node, min_child, best)
+        else:
+            best, cut = criteria.best_wide_cut(
+                slots, n_slots, terms, sums, node, min_child, rules.min_share, best
+            )
+        if cut >= 0:
+            best_column, best_cut, spare = column, cut, 1 - spare
+    return best_column, best_cut, scratch.slots[1 - spare], constant
+
+
+@inner_kernel
+def _partition(rows: Ints, codes: Ints, slots: Ints, cut: int, spare: Ints) -> tuple[int, int, int]:
+    """Move the left child's rows to the front, in order and without a branch.
+
+    Returns their number, and the levels next below and above the cut.
+    """
+    n_left = n_right = np.uint64(0)
+    below, above = 0, PADDING
+    for i in range(len(rows)):
+        row, left = rows[i], slots[i] <= cut
+        rows[n_left] = spare[n_right] = row
+        n_left += np.uint64(left)
+        n_right += np.uint64(not left)
+    for i in range(n_left):
+        below = max(below, codes[rows[i]])
+    right = rows[n_left:]
+    for i in range(len(right)):
+        right[i] = spare[i]
+        above = min(above, codes[spare[i]])
+    return len(rows) - len(right), below, above
+
+
+@inner_kernel
+def _uniform(state: Ints) -> float:
+    """Steele, Lea and Flood's SplitMix64."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return float(np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(11))) / 2.0**53
+
+
+@inner_kernel
+def _poisson(state: Ints, mean: int, most: int) -> int:
+    """A Poisson draw, capped at `most`: the arrivals of a unit-rate process before time `mean`."""
+    count, time = 0, -math.log1p(-_uniform(state))
+    while time < mean and count < most:
+        count += 1
+        time -= math.log1p(-_uniform(state))
+    return count
