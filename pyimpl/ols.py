@@ -88,16 +88,17 @@ class OLS(Estimator[OLSResult]):
         weights = np.ones(data.n_obs) if data.weights is None else data.weights
         shares = weights * data.target(self.estimand)
         shares /= shares.sum()
-        # Measured from one of its rows, a column that is constant in the target centres to zero.
+        # Measured from a row of the target, a constant centres to zero and a date keeps its digits.
         origin, blocks = X[shares.argmax()], regression.row_blocks(*X.shape)
-        centre = origin + sum(shares[rows] @ (X[rows] - origin) for rows in blocks)
+        centre = sum(shares[rows] @ (X[rows] - origin) for rows in blocks)
         level = data.y.mean()
         y = data.y - level
 
         def design(rows: slice) -> Floats:
             block = np.empty((len(d[rows]), 2 + p + p * self.interact), order="F")
             block[:, 0], block[:, TREATMENT] = 1, d[rows]
-            centred = np.subtract(X[rows], centre, out=block[:, 2 : 2 + p])
+            centred = np.subtract(X[rows], origin, out=block[:, 2 : 2 + p])
+            centred -= centre
             if self.interact:
                 np.multiply(centred, d[rows, None], out=block[:, 2 + p :])
             return block
@@ -109,7 +110,7 @@ class OLS(Estimator[OLSResult]):
         population_term = 0.0
         if self.interact and self.population:
             slopes = fit.coefficients[2 + p :]
-            deviations = np.concatenate([(X[rows] - centre) @ slopes for rows in blocks])
+            deviations = np.concatenate([(X[rows] - origin - centre) @ slopes for rows in blocks])
             population_term = inference.variance(shares * deviations, data.clusters)
 
         coefficients = np.where(fit.kept, fit.coefficients, np.nan)

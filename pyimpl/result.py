@@ -4,7 +4,7 @@ import html
 import math
 import textwrap
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import numpy as np
@@ -39,6 +39,7 @@ class Result:
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     source: str = "Python"
+    r_output: dict[str, Any] = field(default_factory=dict)  # all that the R code returned
 
     @property
     def n_obs(self) -> int:

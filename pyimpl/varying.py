@@ -31,14 +31,18 @@ class VaryingResult(Result):
 
     def predict(self, frame: Any) -> Floats:
         """The effect for each row of a table that has the covariates."""
-        return self._model().predict(self.data.encode(frame))
+        return self._model().predict(self._encode(frame))
 
     def effects(self, frame: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Row effects with their intervals, for the fitted rows or for those of `frame`."""
-        table = self._effects(None if frame is None else self.data.encode(frame), level)
+        table = self._effects(None if frame is None else self._encode(frame), level)
         if frame is None or isinstance(frame, pd.DataFrame):
             table.index = self.data.index if frame is None else frame.index
         return table
+
+    def _encode(self, frame: Any) -> Floats:
+        """What the model reads of new rows."""
+        return self.data.encode(frame)
 
     def _effects(self, X: Floats | None, level: float) -> pd.DataFrame:
         if X is None:

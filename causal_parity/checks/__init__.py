@@ -1,0 +1,10 @@
+"""The stages of each estimator. A check takes a `Trial` and yields its `Stage`s in order."""
+
+CHECKS = {
+    "OLS": "causal_parity.checks.ols:ols",
+    "Matching": "causal_parity.checks.matching:matching",
+    "DML": "causal_parity.checks.dml:dml",
+    "BART": "causal_parity.checks.bart:bart",
+    "BCF": "causal_parity.checks.bart:bcf",
+    "CausalForest": "causal_parity.checks.causal_forest:causal_forest",
+}

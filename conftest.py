@@ -1,0 +1,56 @@
+"""Options and markers that both test suites share."""
+
+from collections import Counter
+from functools import cache
+
+import pytest
+
+import rbridge
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record", action="store_true", help="rewrite R's recorded results")
+    parser.addoption("--require-r", action="store_true", help="fail whatever cannot run live R")
+    parser.addoption("--recorded", action="store_true", help="act as if R were not installed")
+
+
+@cache
+def why_unavailable(packages):
+    try:
+        absent = [name for name, version in rbridge.versions(packages).items() if not version]
+    except rbridge.RError as error:
+        return str(error)
+    return f"R lacks {', '.join(absent)}." if absent else ""
+
+
+@pytest.fixture(scope="session")
+def r_lacks(pytestconfig):
+    """Why these R packages cannot run live, or nothing if they can."""
+
+    def reason(*packages):
+        why = "--recorded was given." if pytestconfig.option.recorded else why_unavailable(packages)
+        if why and (pytestconfig.option.require_r or pytestconfig.option.record):
+            pytest.fail(f"Live R is required. {why}", pytrace=False)
+        return why
+
+    return reason
+
+
+@pytest.fixture(autouse=True)
+def skip_without_r(request, r_lacks):
+    for marker in request.node.iter_markers("r"):
+        if why := r_lacks(*marker.args):
+            pytest.skip(why)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = [report for group in terminalreporter.stats.values() for report in group]
+    finished = [report for report in reports if getattr(report, "when", "") == "teardown"]
+    facts = [dict(report.user_properties) for report in finished]
+    counts = Counter(fact["r"] for fact in facts if "r" in fact)
+    if counts:
+        terminalreporter.write_line(
+            f"Parity cases: {counts['live']} against live R, {counts['recorded']} against recorded R."
+        )
+    for why in sorted({fact["why"] for fact in facts if "why" in fact}):
+        terminalreporter.write_line(f"Recorded results were used: {why}")

@@ -1,0 +1,27 @@
+"""One wrapper per R package. Each takes an estimator and its data, and returns an `RCall`."""
+
+WRAPPERS = {
+    "OLS": "rbridge.wrappers.estimatr:ols",
+    "Matching": "rbridge.wrappers.matching:matching",
+    "DML": "rbridge.wrappers.doubleml:dml",
+    "BART": "rbridge.wrappers.bartcause:bart",
+    "BCF": "rbridge.wrappers.bcf:bcf",
+    "CausalForest": "rbridge.wrappers.grf:causal_forest",
+}
+
+# Every R package that a wrapper or a learner's twin loads, and what it serves.
+PACKAGES = {
+    "estimatr": "OLS",
+    "Matching": "Matching",
+    "rgenoud": "Matching with a balance-optimising metric",
+    "rbounds": "Rosenbaum bounds",
+    "DoubleML": "DML",
+    "mlr3learners": "DML's learners",
+    "ranger": "Forest",
+    "rpart": "Tree",
+    "glmnet": "Lasso",
+    "xgboost": "Boosting",
+    "bartCause": "BART",
+    "bcf": "BCF",
+    "grf": "CausalForest",
+}
