@@ -57,7 +57,7 @@ class _Scratch(NamedTuple):
 
 
 def batches(n_trees: int, n_rows: int) -> list[range]:
-    """The trees that a thread grows in one go: enough to outweigh the call, whatever the threads."""
+    """The trees to grow in one call: enough to outweigh it, and the same on any threads."""
     size = max(1, min(BATCH_ROWS // n_rows, math.ceil(n_trees / 16)))
     return [range(n_trees)[start : start + size] for start in range(0, n_trees, size)]
 
