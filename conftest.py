@@ -49,8 +49,7 @@ def pytest_terminal_summary(terminalreporter):
     facts = [dict(report.user_properties) for report in finished]
     counts = Counter(fact["r"] for fact in facts if "r" in fact)
     if counts:
-        terminalreporter.write_line(
-            f"Parity cases: {counts['live']} against live R, {counts['recorded']} against recorded R."
-        )
+        live, recorded = counts["live"], counts["recorded"]
+        terminalreporter.write_line(f"Parity cases: {live} against live R, {recorded} recorded.")
     for why in sorted({fact["why"] for fact in facts if "why" in fact}):
         terminalreporter.write_line(f"Recorded results were used: {why}")

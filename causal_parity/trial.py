@@ -97,16 +97,20 @@ class Trial(Generic[EstimatorType, ResultType]):
         return result
 
     def statistical(
-        self, figures: Callable[[ResultType], Mapping[str, Figure]] = effect_figures
+        self,
+        figures: Callable[[ResultType], Mapping[str, Figure]] = effect_figures,
+        fit_both: Callable[[EstimatorType], tuple[ResultType, ResultType]] | None = None,
     ) -> list[Stage]:
         """Refit both paths over seeds, adding seeds while some figure is inconclusive."""
+        fit_both = fit_both or (lambda one: (self.fit_python(one), self.fit_r(one)))
         pairs = [(figures(self.python), figures(self.r))]
         seed = self.estimator.options()["seed"]
         first = seed if isinstance(seed, int) else 0
 
         def refit(k: int) -> tuple[Mapping[str, Figure], Mapping[str, Figure]]:
             reseeded = self.estimator.replace(seed=(first + k * SEED_STRIDE) % (2**31 - 1))
-            return figures(self.fit_python(reseeded)), figures(self.fit_r(reseeded))
+            python, r = fit_both(reseeded)
+            return figures(python), figures(r)
 
         for n_seeds in self.looks:
             more = range(len(pairs), n_seeds)

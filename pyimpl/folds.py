@@ -35,6 +35,13 @@ class Folds:
         return cls(position[:, None] % n_folds, n_folds)
 
     @classmethod
+    def draw_halves(cls, stream: RStream, n_rows: int) -> Self:
+        """A sample split without cross-fitting: fold 1 trains, and fold 0 is predicted."""
+        labels = np.zeros((n_rows, 1), dtype=np.int64)
+        labels[stream.sample(n_rows, round(n_rows / 2))] = 1
+        return cls(labels, 2)
+
+    @classmethod
     def draw_clusters(cls, stream: RStream, clusters: Ints, n_folds: int) -> Self:
         """Deal whole clusters to the folds. `clusters` is `Data.clusters`."""
         labels = [stream.permutation(int(codes.max()) + 1)[codes] for codes in clusters.T]
@@ -70,11 +77,11 @@ class Folds:
     @cached_property
     def cells(self) -> Ints:
         """The cell of each row: with at most one cluster variable, its fold."""
-        return np.asarray(np.ravel_multi_index(tuple(self.labels.T), self._shape))
+        return np.asarray(np.ravel_multi_index(tuple(self.labels.T), self._shape, order="F"))
 
     def cell_labels(self, cell: int) -> tuple[int, ...]:
         """The fold that a cell holds of each cluster variable."""
-        return tuple(map(int, np.unravel_index(cell, self._shape)))
+        return tuple(map(int, np.unravel_index(cell, self._shape, order="F")))
 
     def test(self, cell: int) -> Ints:
         """The rows of a cell."""

@@ -109,3 +109,9 @@ def from_r(table: Iterable[Argument], r_arguments: Mapping[str, Any]) -> dict[st
         else:
             raise InputError(f"R's {row.r} = {literal(value)} has no counterpart.")
     return options
+
+
+def definitions(name: str, used_by: str) -> list[str]:
+    """Those functions of the file `name`, with their comments, that the code `used_by` calls."""
+    found = re.finditer(r"(?:^#.*\n)*^(\w+) <- function(?s:.*?)^}", template(name), re.MULTILINE)
+    return [block[0] for block in found if f"{block[1]}(" in used_by]
