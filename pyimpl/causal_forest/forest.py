@@ -43,14 +43,13 @@ class CausalForestResult(VaryingResult):
         cls,
         estimator: "CausalForest",
         data: Data,
-        predictions: Predictions,
+        propensity: Floats,
         importance: Floats,
         **rest: Any,
     ) -> Self:
         """Label a fit, and say what there is to doubt."""
-        e = predictions.propensity
         low, high = estimator.propensity_bounds()
-        n_clipped = int(np.count_nonzero((e < low) | (e > high)))
+        n_clipped = int(np.count_nonzero((propensity < low) | (propensity > high)))
         cautions = []
         if n_clipped:
             cautions.append(
@@ -65,9 +64,7 @@ class CausalForestResult(VaryingResult):
         return cls(
             estimator=estimator,
             data=data,
-            cate=predictions.effect,
-            outcome_mean=predictions.outcome,
-            propensity=e,
+            propensity=propensity,
             importance=pd.Series(importance, index=list(data.names)),
             n_clipped=n_clipped,
             cautions=tuple(cautions),
@@ -178,13 +175,14 @@ class CausalForest(Estimator[CausalForestResult]):
         model = grower.causal_forest(data.y - m, data.d - e, seeds[2])
         cate, cate_std_error = model.predict_with_error(grower.X, out_of_bag=True)
 
-        predictions = Predictions(m, e, cate)
-        estimate, std_error = self.average_effect(data, predictions)
+        estimate, std_error = self.average_effect(data, Predictions(m, e, cate))
         return CausalForestResult.build(
             self,
             data,
-            predictions,
-            model.importance(len(data.names)),
+            cate=cate,
+            outcome_mean=m,
+            propensity=e,
+            importance=model.importance(len(data.names)),
             estimate=estimate,
             std_error=std_error,
             cate_std_error=cate_std_error,

@@ -36,7 +36,7 @@ class ForestModel:
         X = for_kernel(X)
         effect, influence = self._solve(X, out_of_bag)
         between, noise, n_bags = self.forest.spread(X, influence, out_of_bag, self.runtime)
-        return effect, np.sqrt(_positive_difference(between, noise, n_bags))
+        return effect, np.sqrt(_positive_difference(_require_bags(between), noise, n_bags))
 
     def importance(self, n_columns: int) -> Floats:
         """Each column's share of the splits near the root, at a weight of 1 / depth²."""
@@ -110,9 +110,9 @@ class Grower:
 
 
 def _require_bags(means: Floats) -> Floats:
-    if n_rows := np.count_nonzero(np.isnan(means[:, 0])):
+    if n_rows := np.count_nonzero(np.isnan(means if means.ndim == 1 else means[:, 0])):
         raise InputError(
-            f"Every tree drew {n_rows:,} row(s), which have no out-of-bag effect. Raise n_trees."
+            f"Every bag of trees drew {n_rows:,} row(s), which have no out-of-bag effect. Raise n_trees."
         )
     return means
 

@@ -165,9 +165,8 @@ class CausalTree(Estimator[CausalTreeResult]):
         size = self.min_node_size
         rules = Rules(0, 4 * size, size, max_depth=self.max_depth)
 
-        def grow(chosen: Bools) -> tuple[SingleTree, Floats, Floats]:
+        def grow(rows: Bools) -> tuple[SingleTree, Floats, Floats]:
             """A tree, the complexity of each branch, and the effect in each node."""
-            rows = np.flatnonzero(chosen)
             tree = SingleTree.grown(features, target, rules, rows)
             dy, dd = tree.totals(tree.leaves(data.X[rows]), (w * d * y)[rows], (w * d * d)[rows])
             return tree, tree.complexity(tree.gains(dy**2 / dd)) / w[rows].sum(), dy / dd

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import numpy as np
 
-from pyimpl.arrays import Floats, Ints
+from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.errors import InputError
 from pyimpl.learners.base import FlexibleLearner, Predictor, Training
 from pyimpl.options import Count, Range
 from pyimpl.runtime import Runtime
+from pyimpl.trees.draws import bootstrap
 from pyimpl.trees.features import rank_features
 from pyimpl.trees.grow import UNLIMITED, Rules, Target, batches, grow
 from pyimpl.trees.nodes import NODE, Trees, for_kernel, sum_predictions
@@ -82,9 +83,7 @@ class _Plan:
         self.forest, self.runtime = forest, training.runtime
         self.features = rank_features(training.X, training.runtime, forest.max_bins)
         self.target = Target(for_kernel(training.y))
-        self.chances = (
-            None if training.weights is None else training.weights / training.weights.sum()
-        )
+        self.weights = training.weights
         self.rules = Rules(
             n_tried=forest.columns_tried(n_columns),
             min_split=forest.node_size(training.binary) + 1,
@@ -96,25 +95,22 @@ class _Plan:
 
     def grow(self, batch: range) -> Trees:
         random = np.random.default_rng([self.seed, batch.start])
-        samples = list(self._draw(random, len(batch)))
-        return grow(self.features, self.target, self.rules, samples, random)
+        return grow(self.features, self.target, self.rules, self._draw(random, len(batch)), random)
 
     def predict(self, X: Floats) -> Floats:
         return _average(lambda k: self.grow(self.batches[k]), len(self.batches), X, self.runtime)
 
-    def _draw(self, random: np.random.Generator, n_trees: int) -> Ints:
+    def _draw(self, random: np.random.Generator, n_trees: int) -> Ints | Bools:
+        """How often each tree draws each row."""
         n_rows = len(self.target.y)
         size = max(1, int(self.forest.fraction() * n_rows))
-        if not self.forest.bootstrap:
-            # The first rows to arrive, when each comes at the rate of its chance.
-            chances = np.ones(n_rows) if self.chances is None else self.chances
-            rows = np.flatnonzero(chances)
-            times = random.standard_exponential((n_trees, len(rows))) / chances[rows]
-            return rows[np.argpartition(times, min(size, len(rows)) - 1)[:, :size]]
-        if self.chances is None:
-            return random.integers(n_rows, size=(n_trees, size), dtype=np.uint32)
-        counts = random.multinomial(size, self.chances, n_trees)
-        return np.tile(np.arange(n_rows), n_trees).repeat(counts.ravel()).reshape(n_trees, size)
+        if self.forest.bootstrap:
+            return bootstrap(n_trees, n_rows, size, self.weights, random)
+        # The first rows to arrive, when each comes at the rate of its weight.
+        with np.errstate(divide="ignore"):
+            times = random.standard_exponential((n_trees, n_rows))
+            times /= 1 if self.weights is None else self.weights
+        return np.isfinite(times) & (times <= np.partition(times, size - 1)[:, [size - 1]])
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Tree(FlexibleLearner):
         mean = np.average(y, weights=w)
         squares = w @ (y - mean) ** 2
         error = min(w @ y, w @ (1 - y)) if training.binary else squares
-        penalty = TIE * max(self.cp, ROUNDING) * error
+        penalty = TIE * max(self.cp, ROUNDING) * float(error)
 
         # No branch can mend more than its node's error, which is at most twice its sum of squares.
         hopeless = penalty / 2 if training.binary else penalty
@@ -49,7 +49,7 @@ class Tree(FlexibleLearner):
         rules = Rules(0, min_split, min_bucket, max_depth=self.max_depth, min_squares=hopeless)
         target = Target(y, weights=NOTHING if training.weights is None else for_kernel(w))
         features = rank_features(X, training.runtime)
-        tree = SingleTree.grown(features, target, rules, np.arange(len(y)))
+        tree = SingleTree.grown(features, target, rules, np.ones(len(y), bool))
 
         weight, total, centred = tree.totals(tree.leaves(X), w, w * y, w * (y - mean))
         explained = tree.gains(centred**2 / weight)

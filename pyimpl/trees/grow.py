@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyimpl.arrays import Floats, Ints
+from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.runtime import kernel_with
 from pyimpl.trees import criteria
 from pyimpl.trees.criteria import NARROW, WIDE
+from pyimpl.trees.draws import draw_next, new_state, poisson
 from pyimpl.trees.features import Features
 from pyimpl.trees.machine import BLOCK
 from pyimpl.trees.nodes import LEAF, NODE, Nodes, Trees
@@ -22,7 +23,7 @@ NOTHING = np.empty(0)
 class Target(NamedTuple):
     """What trees learn: the mean of `y`, or its slope on a treatment `d`.
 
-    With `weights`, a tree's sample must list no row twice.
+    With `weights`, a tree must draw no row twice.
     """
 
     y: Floats
@@ -66,13 +67,12 @@ def grow(
     features: Features,
     target: Target,
     rules: Rules,
-    samples: list[Ints],
+    counts: Ints | Bools,
     random: np.random.Generator,
 ) -> Trees:
-    """Grow a tree on each sample, a list of rows in which a row may come several times."""
+    """Grow a tree for each row of `counts`, which says how often it drew each row of the data."""
     n_columns, n_rows = features.codes.shape
-    bounds = np.cumsum([0, *map(len, samples)])
-    size = min(n_rows, int(np.diff(bounds).max()))
+    size = max(map(np.count_nonzero, counts))
     width = WIDE if len(target.d) or len(target.weights) else NARROW
     scratch = _Scratch(
         weights=np.empty(n_rows),
@@ -82,14 +82,14 @@ def grow(
         bitmap=np.empty((2, n_rows // 64 + 2), np.uint64),
         terms=_aligned_zeros(width * size),
         sums=_aligned_zeros(width * size * SLOTS_PER_ROW),
-        columns=np.arange(n_columns),
+        columns=np.arange(n_columns, dtype=np.uint32),
         stack=np.empty((size + 1, 5), np.int64),
-        random=random.integers(2**63, size=1, dtype=np.uint64),
+        random=new_state(random),
     )
-    nodes = np.empty(2 * size * len(samples), NODE)
-    roots = np.zeros(len(samples) + 1, np.int64)
-    drawn = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
-    _grow_trees(features, target, rules, width, drawn, bounds, scratch, nodes, roots)
+    nodes = np.empty(2 * size * len(counts), NODE)
+    roots = np.zeros(len(counts) + 1, np.int64)
+    counts = counts.astype(np.uint32, copy=False)
+    _grow_trees(features, target, rules, width, counts, scratch, nodes, roots)
     return Trees(nodes[: roots[-1]].copy(), roots[:-1])
 
 
@@ -105,15 +105,14 @@ def _grow_trees(
     target: Target,
     rules: Rules,
     width: int,
-    drawn: Ints,
-    bounds: Ints,
+    counts: Ints,
     scratch: _Scratch,
     nodes: Nodes,
     roots: Ints,
 ) -> None:
     stack = scratch.stack
-    for tree in range(len(bounds) - 1):
-        size = _plant(drawn[bounds[tree] : bounds[tree + 1]], target.weights, scratch)
+    for tree in range(len(counts)):
+        size = _plant(counts[tree], target.weights, scratch)
         _push(stack[0], roots[tree], 0, size, 0, 0)
         n_nodes, pending = roots[tree] + 1, 1
         while pending:
@@ -162,14 +161,11 @@ def _push(task: Ints, node: int, start: int, stop: int, depth: int, constant: in
 
 
 @inner_kernel
-def _plant(sample: Ints, weights: Floats, scratch: _Scratch) -> int:
-    """List the sample's distinct rows in order, each with its weight, and count them."""
-    for row in range(len(scratch.weights)):
-        scratch.weights[row] = 0.0
-    for i in range(len(sample)):
-        scratch.weights[sample[i]] += weights[sample[i]] if len(weights) else 1.0
+def _plant(counts: Ints, weights: Floats, scratch: _Scratch) -> int:
+    """List the drawn rows in order, each with its weight, and count them."""
     size = 0
-    for row in range(len(scratch.weights)):
+    for row in range(len(counts)):
+        scratch.weights[row] = counts[row] * (weights[row] if len(weights) else 1.0)
         scratch.rows[size] = row
         size += scratch.weights[row] > 0
     return size
@@ -192,13 +188,10 @@ def _search(
         min_child = max(min_child, np.ceil(rules.min_share * node.count))
     n_tried = rules.n_tried or n_columns
     if rules.poisson:
-        n_tried = max(1, _poisson(scratch.random, n_tried, n_columns))
+        n_tried = max(1, poisson(scratch.random, n_tried, n_columns))
     best, best_column, best_cut, spare = -1.0, LEAF, -1, 0
     for k in range(n_tried):
-        if rules.n_tried:
-            other = k + int(_uniform(scratch.random) * (n_columns - k))
-            columns[k], columns[other] = columns[other], columns[k]
-        column = columns[k]
+        column = np.int64(draw_next(columns, k, scratch.random)) if rules.n_tried else k
         bit = 1 << column if column < 63 else 0
         if constant & bit:
             continue
@@ -239,23 +232,3 @@ def _partition(rows: Ints, codes: Ints, slots: Ints, cut: int, spare: Ints) -> t
         right[i] = spare[i]
         above = min(above, codes[spare[i]])
     return len(rows) - len(right), below, above
-
-
-@inner_kernel
-def _uniform(state: Ints) -> float:
-    """Steele, Lea and Flood's SplitMix64."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = state[0]
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(11))) / 2.0**53
-
-
-@inner_kernel
-def _poisson(state: Ints, mean: int, most: int) -> int:
-    """A Poisson draw, capped at `most`: the arrivals of a unit-rate process before time `mean`."""
-    count, time = 0, -math.log1p(-_uniform(state))
-    while time < mean and count < most:
-        count += 1
-        time -= math.log1p(-_uniform(state))
-    return count

@@ -13,12 +13,14 @@ import numpy as np
 
 from pyimpl.arrays import Floats, Ints
 from pyimpl.runtime import Runtime, kernel
+from pyimpl.trees.draws import draw_next, new_state
 from pyimpl.trees.features import Features
 from pyimpl.trees.grow import Rules, Target, batches, grow
 from pyimpl.trees.nodes import LEAF, ROWS_AT_ONCE, Nodes, descend, for_kernel
 from pyimpl.trees.slots import inner_kernel
 
 BLOCK_ROWS = 2**15
+SPLITS, FILLS = 1, 2
 
 
 class Sampling(NamedTuple):
@@ -30,27 +32,19 @@ class Sampling(NamedTuple):
     sample_fraction: float
     honesty_fraction: float
 
-    def draw_bag(self, random: np.random.Generator) -> tuple[Ints, list[Ints], list[Ints]]:
-        """A bit for each row of the bag, and each tree's rows that split and rows that fill."""
+    def draw(self, n_bags: int, random: np.random.Generator) -> Ints:
+        """For each tree of these bags, each row's role: SPLITS, FILLS, or 0 if it is not drawn."""
         n_units = int(self.units.max()) + 1
         size = int(n_units * self.sample_fraction)
         n_splitting = min(math.ceil(size * self.honesty_fraction), size - 1)
-        bag = random.choice(n_units, size if self.bag_size == 1 else n_units // 2, replace=False)
-        splitting, filling = [], []
-        for tree in range(self.bag_size):
-            drawn = random.permutation(bag) if tree else bag
-            splitting.append(np.flatnonzero(self._holds(drawn[:n_splitting])))
-            filling.append(np.flatnonzero(self._holds(drawn[n_splitting:size])))
-        return np.packbits(self._holds(bag), bitorder="little"), splitting, filling
-
-    def _holds(self, chosen: Ints) -> Ints:
-        member = np.zeros(len(self.units), bool)
-        member[chosen] = True
-        return member[self.units]
+        roles = np.zeros((n_bags, self.bag_size, n_units), np.uint8)
+        pool = n_units if self.bag_size == 1 else n_units // 2
+        _deal(roles, pool, size, n_splitting, new_state(random))
+        return roles.reshape(-1, n_units).take(self.units, axis=1)
 
 
 class Bags(NamedTuple):
-    """A few bags. `roots` and `drawn` have a row for each; a leaf's `child` is its row of `means`."""
+    """A leaf's `child` is its row of `means`. `drawn` has a bit for each tree and row."""
 
     nodes: Nodes
     roots: Ints
@@ -61,9 +55,10 @@ class Bags(NamedTuple):
 @dataclass(frozen=True)
 class HonestForest:
     """The grown trees. With `out_of_bag`, `X` holds the training rows, and each is predicted only
-    by the bags that did not draw it."""
+    by the trees that did not draw it."""
 
     batches: list[Bags]
+    bag_size: int
 
     @classmethod
     def grown(
@@ -82,23 +77,19 @@ class HonestForest:
 
         def grow_bags(batch: range) -> Bags:
             random = np.random.default_rng([seed, batch.start])
-            drawn, splitting, filling = zip(
-                *(sampling.draw_bag(random) for _ in batch), strict=True
-            )
-            samples = [rows for bag in splitting for rows in bag]
-            nodes, roots = grow(features, target, rules, samples, random)
-            means = _fill(nodes, roots, X, terms, [rows for bag in filling for rows in bag])
-            return Bags(nodes, roots.reshape(len(batch), -1), means, np.array(drawn))
+            roles = sampling.draw(len(batch), random)
+            nodes, roots = grow(features, target, rules, roles == SPLITS, random)
+            means = _fill(nodes, roots, X, terms, roles)
+            return Bags(nodes, roots, means, np.packbits(roles, axis=1, bitorder="little"))
 
         n_bags = math.ceil(sampling.n_trees / sampling.bag_size)
-        return cls(runtime.map(grow_bags, batches(n_bags, len(X)), label))
+        return cls(runtime.map(grow_bags, batches(n_bags, len(X)), label), sampling.bag_size)
 
     def means(self, X: Floats, out_of_bag: bool, runtime: Runtime) -> Floats:
-        """The leaves' means at each row, averaged over trees; NaN for a row that all bags drew."""
-        width = self.batches[0].means.shape[1]
-        sums = self._visit(X, np.empty((len(X), 0)), width, out_of_bag, runtime)
+        """The leaves' means at each row, averaged over trees; NaN for a row that all trees drew."""
+        sums = self._visit(X, np.empty((len(X), 0)), 1, out_of_bag, runtime)
         with np.errstate(invalid="ignore"):
-            return sums[:, :width] / (sums[:, width:] * self.bag_size)
+            return sums[:, :-1] / sums[:, -1:]
 
     def spread(
         self, X: Floats, coefficients: Floats, out_of_bag: bool, runtime: Runtime
@@ -106,71 +97,81 @@ class HonestForest:
         """For each row's score `coefficients @ means`, which averages zero over the trees:
         its variance between bags, the part of that due to noise within bags, and the bags used.
         """
-        between, total, n_bags = self._visit(X, for_kernel(coefficients), 2, out_of_bag, runtime).T
-        between, total = between / n_bags, total / (n_bags * self.bag_size)
+        sums = self._visit(X, for_kernel(coefficients), self.bag_size, out_of_bag, runtime)
+        n_bags = sums[:, -1]
+        with np.errstate(invalid="ignore"):
+            between, total = sums[:, 0] / n_bags, sums[:, 1] / (n_bags * self.bag_size)
         return between, (total - between) / (self.bag_size - 1), n_bags
 
     def split_counts(self, n_columns: int, max_depth: int) -> Floats:
         """How often each column splits at each depth."""
         counts = np.zeros((max_depth, n_columns))
         for bags in self.batches:
-            level = bags.nodes[bags.roots.ravel()]
+            level = bags.nodes[bags.roots]
             for count in counts:
                 inner = level[level["column"] != LEAF]
                 count += np.bincount(inner["column"], minlength=n_columns)
                 level = bags.nodes[np.concatenate([inner["child"], inner["child"] + 1])]
         return counts
 
-    @property
-    def bag_size(self) -> int:
-        return int(self.batches[0].roots.shape[1])
-
     def _visit(
-        self, X: Floats, coefficients: Floats, width: int, out_of_bag: bool, runtime: Runtime
+        self, X: Floats, coefficients: Floats, bag_size: int, out_of_bag: bool, runtime: Runtime
     ) -> Floats:
-        """Sums over the bags, for each row: `width` of them, and then the number of bags."""
-        sums = np.zeros((len(X), width + 1))
+        """Sums over the bags, for each row; the last is the number of bags."""
+        sums = np.zeros((len(X), self.batches[0].means.shape[1] + 1))
         size = min(BLOCK_ROWS, max(ROWS_AT_ONCE, math.ceil(len(X) / runtime.n_jobs)))
 
         def visit(start: int) -> None:
             stop = min(start + size, len(X))
             for bags in self.batches:
-                _add_bags(*bags, X, start, stop, out_of_bag, coefficients, sums)
+                _add_bags(*bags, bag_size, X, start, stop, out_of_bag, coefficients, sums)
 
         runtime.map(visit, range(0, len(X), size), "Predicting")
         return sums
 
 
-def _fill(nodes: Nodes, roots: Ints, X: Floats, terms: Floats, samples: list[Ints]) -> Floats:
-    """Average each tree's `samples` in its leaves, and remove the leaves that stay empty."""
+@kernel
+def _deal(roles: Ints, pool: int, size: int, n_splitting: int, state: Ints) -> None:
+    """Each bag draws a `pool` of units, and each of its trees `size` of those."""
+    n_bags, bag_size, n_units = roles.shape
+    order = np.empty(n_units, np.uint32)
+    for unit in range(n_units):
+        order[unit] = unit
+    for bag in range(n_bags):
+        for k in range(pool if pool < n_units else 0):
+            draw_next(order, k, state)
+        for tree in range(bag_size):
+            for k in range(size):
+                unit = draw_next(order[:pool], k, state)
+                roles[bag, tree, unit] = SPLITS if k < n_splitting else FILLS
+
+
+def _fill(nodes: Nodes, roots: Ints, X: Floats, terms: Floats, roles: Ints) -> Floats:
+    """Average each tree's filling rows in its leaves, and remove the leaves that stay empty."""
     is_leaf = nodes["column"] == LEAF
     nodes["child"][is_leaf] = np.arange(n_leaves := is_leaf.sum())
     sums, counts = np.zeros((n_leaves, terms.shape[1])), np.zeros(n_leaves)
-    rows = np.concatenate(samples, dtype=np.uint32, casting="unsafe")
-    _add_rows(nodes, roots, X, terms, rows, np.cumsum([0, *map(len, samples)]), sums, counts)
+    _add_rows(nodes, roots, X, terms, roles, sums, counts)
     return sums / np.maximum(counts, 1)[:, None]
 
 
 @kernel
 def _add_rows(
-    nodes: Nodes,
-    roots: Ints,
-    X: Floats,
-    terms: Floats,
-    rows: Ints,
-    bounds: Ints,
-    sums: Floats,
-    counts: Floats,
+    nodes: Nodes, roots: Ints, X: Floats, terms: Floats, roles: Ints, sums: Floats, counts: Floats
 ) -> None:
-    leaves, moving = np.empty(len(rows), np.uint32), np.empty(ROWS_AT_ONCE, np.uint32)
+    rows, leaves = np.empty(len(X), np.uint32), np.empty(len(X), np.uint32)
+    moving = np.empty(ROWS_AT_ONCE, np.uint32)
     for tree in range(len(roots)):
-        sample = rows[bounds[tree] : bounds[tree + 1]]
-        descend(nodes, roots[tree], X, sample, leaves, moving)
-        for i in range(len(sample)):
+        size = 0
+        for row in range(len(X)):
+            rows[size] = row
+            size += roles[tree, row] == FILLS
+        descend(nodes, roots[tree], X, rows[:size], leaves, moving)
+        for i in range(size):
             leaf = nodes[leaves[i]]["child"]
             counts[leaf] += 1
             for k in range(terms.shape[1]):
-                sums[leaf, k] += terms[sample[i], k]
+                sums[leaf, k] += terms[rows[i], k]
     for parent in range(len(nodes) - 1, -1, -1):  # the sibling of an empty leaf takes their place
         if nodes[parent]["column"] != LEAF:
             left = nodes[parent]["child"]
@@ -191,6 +192,7 @@ def _add_bags(
     roots: Ints,
     means: Floats,
     drawn: Ints,
+    bag_size: int,
     X: Floats,
     start: int,
     stop: int,
@@ -199,16 +201,18 @@ def _add_bags(
     sums: Floats,
 ) -> None:
     """Add each row's leaf means; or, given coefficients, its bags' and trees' squared scores."""
-    n_bags, bag_size = roots.shape
     rows, moving = np.empty(stop - start, np.uint32), np.empty(ROWS_AT_ONCE, np.uint32)
     leaves = np.empty((bag_size, stop - start), np.uint32)
-    for bag in range(n_bags):
+    for first in range(0, len(roots), bag_size):
         size = 0
         for row in range(start, stop):
+            taken = 0
+            for tree in range(first, first + bag_size * out_of_bag):
+                taken |= drawn[tree, row >> 3]
             rows[size] = row
-            size += 1 - (drawn[bag, row >> 3] >> (row & 7) & 1) if out_of_bag else 1
+            size += 1 - (taken >> (row & 7) & 1)
         for tree in range(bag_size):
-            descend(nodes, roots[bag, tree], X, rows[:size], leaves[tree], moving)
+            descend(nodes, roots[first + tree], X, rows[:size], leaves[tree], moving)
         for i in range(size):
             at, bag_score = rows[i], 0.0
             for tree in range(bag_size):

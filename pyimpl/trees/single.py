@@ -17,9 +17,9 @@ class SingleTree:
     nodes: Nodes
 
     @classmethod
-    def grown(cls, features: Features, target: Target, rules: Rules, rows: Ints) -> "SingleTree":
+    def grown(cls, features: Features, target: Target, rules: Rules, rows: Bools) -> "SingleTree":
         """The tree of these rows. It draws nothing, so `rules` must try every column."""
-        return cls(grow(features, target, rules, [rows], np.random.default_rng(0)).nodes)
+        return cls(grow(features, target, rules, rows[None], np.random.default_rng(0)).nodes)
 
     @property
     def is_leaf(self) -> Bools:
