@@ -1,5 +1,6 @@
 """`compare`: both paths, stage by stage, with a verdict."""
 
+import math
 import textwrap
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, get_args
@@ -86,14 +87,14 @@ class Comparison(Generic[ResultType]):
 
     def to_dict(self) -> dict[str, Any]:
         """The whole comparison as plain values, ready for JSON."""
-        stages = self.stages.replace([float("inf")], float("nan")).astype(object)
+        stages = self.stages.astype(object).replace({math.inf: None, math.nan: None})
         return {
             "verdict": self.verdict,
             "level": self.level,
             "stage": self.stage,
             "python": self.python.to_dict(),
             "r": self.r.to_dict(),
-            "stages": stages.where(stages.notna(), None).to_dict("records"),
+            "stages": stages.to_dict("records"),
             "seconds": self.seconds,
         }
 

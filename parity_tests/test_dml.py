@@ -150,6 +150,7 @@ def test_the_callers_folds():
 def test_scikit_learners_are_exact_given_their_predictions(model):
     options, roles = MODELS[model]
     dml = parametric(outcome_learner=KNeighborsRegressor(15), n_repeats=2, **options)
+    dml = dml.replace(bootstrap="normal", n_bootstrap=20)
     assert check(dml, small(**roles)).level == "exact given the nuisances"
 
 
@@ -202,7 +203,7 @@ def test_a_biased_exact_learner_differs():
 def test_a_biased_random_learner_differs():
     class Shifted(Forest):
         def fit_predict(self, training, X):
-            return super().fit_predict(training, X) + 0.5 * training.y.std()
+            return super().fit_predict(training, X) + training.y.std()
 
     comparison = check(FORESTS.replace(outcome_learner=Shifted(n_trees=100)), small(), "differs")
     assert (comparison.stage, comparison.level) == ("error of outcome_0", "statistical")

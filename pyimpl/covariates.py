@@ -94,7 +94,7 @@ def _levels(column: Column) -> pd.CategoricalDtype | None:
     if columns.holds_numbers(column):
         return None
     if column.dtype == "category":
-        dtype: pd.CategoricalDtype = column.cat.remove_unused_categories().dtype
+        dtype = pd.Categorical(column).remove_unused_categories().dtype
     elif columns.is_category(column):
         dtype = pd.CategoricalDtype(sorted(column.dropna().unique(), key=_collation))
     else:
@@ -157,7 +157,7 @@ def _typed(frame: pd.DataFrame, levels: dict[Hashable, pd.CategoricalDtype | Non
                 f"Covariate {name!r} has a level that the fitted data lack: "
                 f"{columns.first_text(column[unseen])}."
             )
-        typed[name] = pd.Categorical.from_codes(codes, dtype=dtype)  # type: ignore[arg-type]
+        typed[name] = pd.Categorical.from_codes(codes, dtype=dtype)
     return pd.DataFrame(typed, index=pd.RangeIndex(len(frame)), copy=False)
 
 

@@ -31,7 +31,8 @@ class VaryingResult(Result):
 
     def predict(self, frame: Any) -> Floats:
         """The effect for each row of a table that has the covariates."""
-        return self._model().predict(self._encode(frame))
+        model: EffectModel = self._model()
+        return model.predict(self._encode(frame))
 
     def effects(self, frame: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Row effects with their intervals, for the fitted rows or for those of `frame`."""

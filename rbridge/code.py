@@ -56,7 +56,8 @@ def set_seed(seed: Seed) -> Code:
 def template(name: str, **values: Any) -> Code:
     """The file `name` of this package, with each `..key..` replaced by that value's literal."""
     text = (files("rbridge") / name).read_text(encoding="utf-8")
-    return Code(re.sub(r"\.\.(\w+)\.\.", lambda slot: literal(values[slot[1]]), text).strip())
+    filled = re.sub(r"\.\.(\w+)\.\.", lambda slot: literal(values[slot[1]]), text)
+    return Code(re.sub(r"\n{3,}", "\n\n", filled).strip())
 
 
 def assignment(name: str, values: Any) -> str:

@@ -71,7 +71,8 @@ class DML(Estimator[DMLResult]):
         if not isinstance(predictions, Mapping):
             raise InputError("predictions must be a dict of arrays, by the name of each nuisance.")
         planned = {role.name: role for role in self.roles(data)}
-        shape, arrays = (data.n_obs, self.n_repeats, len(data.treatment_names)), {}
+        shape = (data.n_obs, self.n_repeats, len(data.treatment_names))
+        arrays: dict[str, Floats] = {}
         for name, values in predictions.items():
             if name not in planned:
                 raise InputError(f"This model has no nuisance {name!r}. {suggest(name, planned)}")

@@ -87,7 +87,7 @@ class DMLResult(Result):
             role.name: float(
                 np.mean(
                     [
-                        role.nuisance(self.data, j, theta).error(
+                        role.nuisance(self.data, j, float(theta)).error(
                             self.predictions[role.name][:, r, j]
                         )
                         for (r, j), theta in np.ndenumerate(self.repeat_estimates)
@@ -139,7 +139,7 @@ class DMLResult(Result):
         informative = np.bincount(codes, np.nan_to_num(self.score_a[:, 0, 0]) != 0)
         if informative.min() < 2:
             raise InputError(
-                f"Group {labels[informative.argmin()]!r} of {by!r} has fewer than 2 rows to "
+                f"Group {labels[int(informative.argmin())]!r} of {by!r} has fewer than 2 rows to "
                 "estimate its effect from. Merge groups, or bin the column."
             )
         figures = []

@@ -45,7 +45,7 @@ def interactive_iv(y: Floats, d: Floats, z: Floats, fitted: Predictions, clip: f
 def partially_linear(
     y: Floats, d: Floats, Z: Floats, fitted: Predictions, weights: Floats | None
 ) -> Score:
-    """PLR, and PLIV if `Z` has columns. It is of the IV type once the adjusted outcome is fitted."""
+    """PLR, and PLIV if `Z` has columns. With an adjusted outcome it is of the IV type."""
     u, v = y - fitted["outcome"], _residual(d, fitted["treatment"], "the treatment")
     if Z.shape[1] == 0:
         s = v

@@ -1,16 +1,15 @@
 # What DoubleML has no argument for. Each definition goes into a script only if it is used.
 
+# A learner that only returns the predictions that `hand_over` gave it.
 look_up <- function(binary) {
-  custom_learner(binary, function(task) NULL, function(model, task, values) values[task$row_ids])
+  custom_learner(binary, function(task) NULL, function(model, task, at) at(task$row_ids))
 }
 
+# DoubleML's fold-specific settings fail beside ordinary learners, so the repeat is read from it.
 hand_over <- function(model, nuisance, predictions) {
-  for (j in seq_len(ncol(d))) {
-    values <- lapply(seq_len(model$n_rep), function(r) {
-      rep(list(list(settings = predictions[, r, j])), length(model$smpls[[r]]$test_ids))
-    })
-    model$set_ml_nuisance_params(nuisance, model$data$d_cols[j], values, set_fold_specific = TRUE)
-  }
+  state <- model$.__enclos_env__$private
+  at <- function(rows) predictions[rows, state$i_rep, state$i_treat]
+  for (name in model$data$d_cols) model$set_ml_nuisance_params(nuisance, name, list(settings = at))
 }
 
 # A learner that sees the weights, or a classifier where DoubleML takes only a regression.
