@@ -1,0 +1,162 @@
+"""How alike the arms' covariates are, before and after matching or weighting."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pyimpl.arrays import Bools, Floats, Ints
+from pyimpl.data import Data
+from pyimpl.diagnostics.distributions import Column, ks_p_values
+from pyimpl.errors import InputError
+from pyimpl.estimator import require_arms
+from pyimpl.options import Range, Seed, conform
+from pyimpl.rstream import RStream
+
+if TYPE_CHECKING:
+    from pyimpl.matching.sets import MatchSets
+
+Covariates = str | Sequence[Hashable] | None
+MAX_RESAMPLED = 20_000_000
+ROUNDING = 1e-12
+
+
+def balance(
+    data: Data,
+    weights: Any = None,
+    covariates: Covariates = None,
+    *,
+    n_boot: int = 0,
+    seed: Seed = 0,
+) -> pd.DataFrame:
+    """Each covariate's balance "before", and "after" under one of `weights` for each row.
+
+    The columns are those of R's `MatchBalance`; `docs/matching.md` defines them. `covariates`
+    replaces those of `data`. `n_boot` draws give the KS test's p-value, for unweighted rows.
+    """
+    table = _Table(data, covariates, n_boot, seed)
+    if weights is not None:
+        table.add_weighted("after", _row_weights(data, weights))
+    return table.frame()
+
+
+def matched_balance(
+    data: Data, sets: "MatchSets", covariates: Covariates, n_boot: int, seed: Seed
+) -> pd.DataFrame:
+    """The same table, with "after" taken over the pairs of a matching."""
+    table = _Table(data, covariates, n_boot, seed)
+    table.add_matched(sets)
+    return table.frame()
+
+
+class _Table:
+    def __init__(self, data: Data, covariates: Covariates, n_boot: int, seed: Seed) -> None:
+        if not isinstance(data, Data):
+            raise InputError("balance takes a pyimpl.Data. For a matching, use result.balance().")
+        require_arms(data.treatment, data.d, 2)
+        design = data if covariates is None else data.design(covariates)
+        if not design.names or np.isnan(design.X).any():
+            raise InputError("Balance needs at least one covariate, and no missing values in any.")
+        self.n_boot = conform(n_boot, Annotated[int, Range(0, 1_000_000)], "n_boot")
+        self.stream = RStream.seeded(conform(seed, Seed, "seed"))
+        self.names, self.treated = design.names, data.d == 1
+        self.columns = [Column(values) for values in design.X.T]
+        self.samples: dict[str, pd.DataFrame] = {}
+        self.add_weighted("before", data.weights)
+
+    def add_weighted(self, sample: str, weights: Floats | None) -> None:
+        """Two independent samples: Welch's t test, on their effective sizes."""
+        is_weighted = weights is not None and np.ptp(weights) > 0
+        counts = np.array([self.treated, ~self.treated]) * (weights if is_weighted else 1.0)
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        sizes = 1 / (shares**2).sum(axis=1)
+        rows = []
+        for column in self.columns:
+            means, variances = _moments(column.centred, shares)
+            variances *= sizes / np.maximum(sizes - 1, ROUNDING)
+            parts = variances / sizes
+            with np.errstate(divide="ignore", invalid="ignore"):
+                df = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum()
+            row = _compare_means(column, means, variances, parts.sum(), df)
+            rows.append(row | column.gaps(shares if is_weighted else counts, not is_weighted))
+        arms = np.flatnonzero(~self.treated), np.flatnonzero(self.treated)
+        self._add(sample, rows, None if is_weighted else arms)
+
+    def add_matched(self, sets: "MatchSets") -> None:
+        """Pairs: a paired t test. As in R, the distributions count every pair once."""
+        own, by_arm = sets.weights[sets.focal], np.array([self.treated, ~self.treated])
+        own = own / own.sum()
+        weights, counts = sets.reuse.copy(), sets.spread(np.ones(len(own)))
+        weights[sets.focal] += sets.weights[sets.focal]
+        counts[sets.focal] += sets.sizes
+        shares, size = by_arm * weights / (weights.sum() / 2), 1 / (own @ own)
+        sign, rows = np.where(self.treated[sets.focal], 1, -1), []
+        for column in self.columns:
+            means, variances = _moments(column.centred, shares)
+            variances *= size / max(size - 1, ROUNDING)
+            matches = sets.moments(column.centred)
+            gaps = sign * (column.centred[sets.focal] - matches.mean) - (means[0] - means[1])
+            noise = own**2 @ (gaps**2 + matches.squares / matches.weight)
+            row = _compare_means(column, means, variances, noise, size - 1)
+            rows.append(row | column.gaps(by_arm * counts, True))
+        if self.n_boot and counts.sum() > MAX_RESAMPLED:
+            raise InputError(
+                f"Ties make {sets.sizes.sum():,} pairs, too many to resample (the limit is "
+                f'{MAX_RESAMPLED // 2:,}). Use n_boot=0, or match with ties="random".'
+            )
+        self._add("after", rows, sets.pairs_by_arm(self.treated)[:2] if self.n_boot else None)
+
+    def frame(self) -> pd.DataFrame:
+        table = pd.concat(self.samples, names=["sample", "covariate"])
+        return table if self.n_boot else table.drop(columns="ks_p_value")
+
+    def _add(
+        self, sample: str, rows: list[dict[str, float]], arms: tuple[Ints, ...] | None
+    ) -> None:
+        table = pd.DataFrame(rows, index=list(self.names)).assign(ks_p_value=np.nan)
+        tested = [k for k, column in enumerate(self.columns) if len(column.distinct) > 2]
+        if self.n_boot and arms is not None and tested:
+            columns, observed = [self.columns[k] for k in tested], table["ks"].to_numpy()[tested]
+            table.iloc[tested, -1] = ks_p_values(columns, observed, arms, self.n_boot, self.stream)
+        self.samples[sample] = table
+
+
+def _moments(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    means = shares @ values
+    return means, (shares * (values - means[:, None]) ** 2).sum(axis=1)
+
+
+def _compare_means(
+    column: Column, means: Floats, variances: Floats, noise: float, df: float
+) -> dict[str, float]:
+    """A gap that is only rounding is 0 and two constants have equal variances, never 0 / 0."""
+    tiny = ROUNDING * np.abs(column.centred).max()
+    gap = np.float64(means[0] - means[1] if abs(means[0] - means[1]) > tiny else 0)
+    variances = np.where(variances > tiny**2, variances, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        p_value = 2 * special.stdtr(df, -abs(gap) / np.sqrt(noise)) if noise > tiny**2 else 0.0
+        return {
+            "mean_treated": means[0] + column.origin,
+            "mean_control": means[1] + column.origin,
+            "std_diff": gap and gap / np.sqrt(variances[0]),
+            "std_diff_pooled": gap and gap / np.sqrt(variances.mean()),
+            "var_ratio": variances[0] / variances[1] if variances.any() else 1.0,
+            "t_p_value": p_value if gap else 1.0,
+        }
+
+
+def _row_weights(data: Data, given: Any) -> Floats:
+    if isinstance(given, pd.Series) and not given.index.equals(data.index):
+        raise InputError("weights has other row labels than the data. Align it, or pass an array.")
+    try:
+        weights: Floats = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("weights must be an array with a number for each row.") from None
+    if weights.shape != (data.n_obs,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"weights must be {data.n_obs:,} finite numbers, none of them negative.")
+    is_used: Bools = weights > 0
+    if len(np.unique(data.d[is_used])) < 2:
+        raise InputError("weights leaves an arm with no weight at all. Keep rows of both arms.")
+    return weights
