@@ -1,9 +1,9 @@
 """The tests that one stage of a comparison can pass: exact, and statistical."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy import special
@@ -16,6 +16,7 @@ Level: TypeAlias = Literal["exact", "exact given the nuisances", "statistical"]
 GIVEN: Level = "exact given the nuisances"
 TOLERANCE = 1e-8
 MARGIN_IN_SPREADS = 2
+LEAST_MARGIN = 0.05  # of a standard error
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Stage:
     limit: float
     verdict: Verdict
     detail: str = ""
+
+
+def worst(stages: Iterable[Stage]) -> Verdict:
+    """The verdict on all stages together."""
+    return max((stage.verdict for stage in stages), key=get_args(Verdict).index)
 
 
 def exact(
@@ -55,21 +61,21 @@ def exact(
         return Stage(name, level, math.nan, math.nan, 0, TOLERANCE, "agrees")
     ours, theirs = ours.ravel(), theirs.ravel()
     errors = _relative_errors(ours, theirs, scale)
-    worst = int(errors.argmax())
+    at = int(errors.argmax())
     figures = (
         name,
         level,
-        float(ours[worst]),
-        float(theirs[worst]),
-        float(errors[worst]),
+        float(ours[at]),
+        float(theirs[at]),
+        float(errors[at]),
         TOLERANCE,
     )
-    if errors[worst] <= TOLERANCE:
+    if errors[at] <= TOLERANCE:
         return Stage(*figures, "agrees")
     if by_r_rule and exact(name, by_r_rule(), r, scale=scale).verdict == "agrees":
         return Stage(*figures, "explained", defect)
     n_off = int((errors > TOLERANCE).sum())
-    where = f"{n_off:,} of {ours.size:,} values differ, the most at position {worst}."
+    where = f"{n_off:,} of {ours.size:,} values differ, the most at position {at}."
     return Stage(*figures, "differs", where if ours.size > 1 else "")
 
 

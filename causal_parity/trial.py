@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import rbridge
-from causal_parity.stages import Stage, equivalent
+from causal_parity.stages import LEAST_MARGIN, Stage, equivalent
 from pyimpl.data import Data
 from pyimpl.errors import EstimationWarning
 from pyimpl.estimator import Estimator
@@ -32,7 +32,7 @@ class Figure:
 
     value: float
     unit: float
-    least_margin: float = 0.05
+    least_margin: float = LEAST_MARGIN
 
 
 def effect_figures(result: Result) -> dict[str, Figure]:
@@ -104,12 +104,9 @@ class Trial(Generic[EstimatorType, ResultType]):
         """Refit both paths over seeds, adding seeds while some figure is inconclusive."""
         fit_both = fit_both or (lambda one: (self.fit_python(one), self.fit_r(one)))
         pairs = [(figures(self.python), figures(self.r))]
-        seed = self.estimator.options()["seed"]
-        first = seed if isinstance(seed, int) else 0
 
         def refit(k: int) -> tuple[Mapping[str, Figure], Mapping[str, Figure]]:
-            reseeded = self.estimator.replace(seed=(first + k * SEED_STRIDE) % (2**31 - 1))
-            python, r = fit_both(reseeded)
+            python, r = fit_both(reseeded(self.estimator, k))
             return figures(python), figures(r)
 
         for n_seeds in self.looks:
@@ -136,6 +133,13 @@ class Trial(Generic[EstimatorType, ResultType]):
         self._reported[path] = fit()
         self.seconds[path] = perf_counter() - started
         return self._reported[path]
+
+
+def reseeded(estimator: EstimatorType, k: int) -> EstimatorType:
+    """The estimator with the `k`-th seed after its own."""
+    seed = estimator.options()["seed"]
+    first = seed if isinstance(seed, int) else 0
+    return estimator.replace(seed=(first + k * SEED_STRIDE) % (2**31 - 1))
 
 
 @contextmanager

@@ -61,11 +61,18 @@ class Formula:
 
         failures = (formulaic.errors.FormulaicError, formulaic.errors.DataMismatchWarning)
         aliased = table.set_axis([f"_column_{k}_" for k in range(table.shape[1])], axis=1)
+        ordered = {
+            name: formulaic.transforms.C(
+                aliased.pop(name), formulaic.transforms.contrasts.PolyContrasts()
+            )
+            for name, dtype in aliased.dtypes.items()
+            if getattr(dtype, "ordered", False)
+        }
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
                 matrix = self.terms.get_model_matrix(
-                    aliased, context=FUNCTIONS, na_action="ignore", output="numpy"
+                    aliased, context=FUNCTIONS | ordered, na_action="ignore", output="numpy"
                 )
         except failures as error:
             raise InputError(f"The formula failed: {self._restore(str(error))}") from None

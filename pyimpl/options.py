@@ -45,12 +45,24 @@ class Range:
         return f"from {self.low} to {self.high}"
 
 
+class RandomState:
+    """The lists that can be `.Random.seed` under R's default kinds of generator."""
+
+    def __contains__(self, words: tuple[int, ...]) -> bool:
+        return len(words) == 626 and words[0] == 10403 and 0 <= words[1] <= 624
+
+    def __str__(self) -> str:
+        return "that is the .Random.seed of R's default generator"
+
+
 Estimand: TypeAlias = Literal["ATE", "ATT", "ATC"]
 Count: TypeAlias = Annotated[int, Range(1)]
 Positive: TypeAlias = Annotated[float, Range(0, strict=True)]
 Share: TypeAlias = Annotated[float, Range(0, 1)]
 # What R's `set.seed` takes, or the whole of its `.Random.seed`.
-Seed: TypeAlias = Annotated[int, Range(-(2**31) + 1, 2**31 - 1)] | tuple[int, ...]
+Seed: TypeAlias = (
+    Annotated[int, Range(-(2**31) + 1, 2**31 - 1)] | Annotated[tuple[int, ...], RandomState()]
+)
 
 
 class FrozenDict(dict[Any, Any]):

@@ -10,11 +10,9 @@ import numpy as np
 from scipy import special
 
 from pyimpl.arrays import Floats, Ints
-from pyimpl.errors import InputError
 from pyimpl.options import Seed
 from pyimpl.runtime import kernel
 
-DEFAULT_KINDS = 10403  # Mersenne-Twister, Inversion, Rejection: the head of `.Random.seed`
 # L'Ecuyer's MRG32k3a (1999): two recurrences of order three.
 MODULI = (4294967087, 4294944443)
 STEPS = (
@@ -35,8 +33,6 @@ class RStream:
         """R's default generator after `set.seed(seed)`, or in the state `.Random.seed`."""
         if isinstance(seed, int):
             return cls(_MersenneTwister(list(islice(_scrambled(seed), 1, 625)), 624))
-        if len(seed) != 626 or seed[0] != DEFAULT_KINDS:
-            raise InputError("seed must be a number, or the .Random.seed of R's default generator.")
         return cls(_MersenneTwister([word % 2**32 for word in seed[2:]], seed[1]))
 
     def peek(self, n: int) -> Floats:

@@ -46,7 +46,6 @@ def environment() -> dict[str, str]:
         "R_HOME": str(home),
         "PATH": prefixed("PATH", Path(sys.prefix, "bin")),
         "LD_LIBRARY_PATH": prefixed("LD_LIBRARY_PATH", home / "lib"),
-        "LANGUAGE": "en",
     }
 
 

@@ -101,7 +101,8 @@ class _Worker:
         self.lock, self.process = threading.Lock(), None
 
     def _start(self) -> None:
-        environment = locate.environment()
+        environment = locate.environment() | {"LANGUAGE": "en"}
+        environment.pop("LC_ALL", None)  # set to C, it would keep R from reading UTF-8
         if find_spec("rpy2") is None:
             raise RUnavailableError("rpy2 is not installed. Run `pip install 'causal-parity[r]'`.")
         self.scratch = tempfile.mkdtemp(prefix="rbridge-")  # a killed R leaves its own behind

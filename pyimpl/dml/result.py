@@ -97,12 +97,6 @@ class DMLResult(Result):
             for role in self.estimator.roles(self.data)
         }
 
-    @property
-    def p_value(self) -> PerTreatment:
-        if self.estimator.convention == "r":
-            return super().p_value
-        return self._plain(np.median(self._p_values(), axis=0))
-
     def conf_int(
         self, level: float = 0.95, *, joint: bool = False
     ) -> tuple[PerTreatment, PerTreatment]:
@@ -118,11 +112,12 @@ class DMLResult(Result):
     def p_adjust(self, method: Literal["romano_wolf"] | Adjustment = "romano_wolf") -> PerTreatment:
         """The p-values, adjusted for testing every treatment."""
         conform(method, Literal["romano_wolf"] | Adjustment, "method")
+        statistics = np.divide(*self._units())
         if method == "romano_wolf":
-            statistics = np.divide(*self._units())
             adjusted = list(map(multiple_testing.romano_wolf, statistics, self._draws()))
         else:
-            adjusted = [multiple_testing.adjust(p, method) for p in self._p_values()]
+            p_values = 2 * special.ndtr(-np.abs(statistics))
+            adjusted = [multiple_testing.adjust(p, method) for p in p_values]
         return self._plain(np.median(adjusted, axis=0))
 
     def group_effects(self, by: Hashable, level: float = 0.95) -> pd.DataFrame:
@@ -163,9 +158,6 @@ class DMLResult(Result):
         if self.estimator.convention == "python":
             return self.repeat_estimates, self.repeat_std_errors
         return np.atleast_2d(self.estimate), np.atleast_2d(self.std_error)
-
-    def _p_values(self) -> Floats:
-        return np.asarray(2 * special.ndtr(-np.abs(np.divide(*self._units()))))
 
     def _draws(self) -> Floats:
         draws = self.bootstrap_statistics

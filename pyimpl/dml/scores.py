@@ -25,7 +25,7 @@ def on_the_treated(y: Floats, y0: Floats, d: Floats, m: Floats) -> Score:
 
 def interactive(y: Floats, d: Floats, fitted: Predictions, clip: float, estimand: str) -> Score:
     """IRM: any effect function of a binary treatment."""
-    m = np.clip(fitted["treatment"], clip, 1 - clip)
+    m = _propensity(d, fitted["treatment"], clip, "the treatment")
     if estimand == "ATT":
         return on_the_treated(y, fitted["outcome_0"], d, m)
     if estimand == "ATC":
@@ -35,7 +35,7 @@ def interactive(y: Floats, d: Floats, fitted: Predictions, clip: float, estimand
 
 def interactive_iv(y: Floats, d: Floats, z: Floats, fitted: Predictions, clip: float) -> Score:
     """IIVM: the effect on those whom a binary instrument moves."""
-    m = np.clip(fitted["instrument"], clip, 1 - clip)
+    m = _propensity(z, fitted["instrument"], clip, "the instrument")
     d0 = fitted.get("treatment_0", np.zeros(len(d)))  # no always-takers
     d1 = fitted.get("treatment_1", np.ones(len(d)))  # no never-takers
     on_outcome = doubly_robust(y, fitted["outcome_0"], fitted["outcome_1"], z, m)
@@ -57,6 +57,11 @@ def partially_linear(
     if "adjusted_outcome" in fitted:
         return -s * d, s * (y - fitted["adjusted_outcome"])
     return -s * v, s * u
+
+
+def _propensity(arm: Floats, fitted: Floats, clip: float, what: str) -> Floats:
+    _residual(arm, fitted, what)
+    return np.clip(fitted, clip, 1 - clip)
 
 
 def _residual(values: Floats, fitted: Floats, what: str) -> Floats:

@@ -46,6 +46,9 @@ class Learner(Options):
         """Whether it models a probability, given whether a learner that can do both would."""
         return by_default
 
+    def check_columns(self, n_columns: int) -> None:
+        """Refuse options that do not fit this many covariates."""
+
     def takes_missing(self) -> bool:
         """Whether `X` may hold NaN."""
         return False

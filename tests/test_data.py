@@ -1,0 +1,204 @@
+import decimal
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import rbridge
+from parity_tests.cases import simulated
+from pyimpl import OLS, Data, InputError, datasets
+
+FRAME = simulated(60).frame[["y", "d", "x1", "x3", "x4", "region", "w", "firm"]]
+ROLES = {"outcome": "y", "treatment": "d", "covariates": ["x1", "x3", "x4", "region"]}
+
+
+def data(frame=FRAME, **roles):
+    return Data(frame, **ROLES | roles)
+
+
+def assert_same(one, other):
+    for name in ("y", "d", "X"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+
+
+@pytest.mark.parametrize(
+    ("column", "dtype"),
+    [
+        *[("d", t) for t in (bool, "boolean", "category", "Int8", "bool[pyarrow]", object, str)],
+        *[("x1", t) for t in ("Float64", "double[pyarrow]", object, "Sparse[float]")],
+        *[("x3", t) for t in ("Int64", "uint64", "int32[pyarrow]", "float32")],
+        *[("x4", t) for t in (bool, "boolean", "category", str)],
+        *[("region", t) for t in (object, "string", "string[pyarrow]")],
+    ],
+)
+def test_storage_does_not_matter(column, dtype):
+    assert_same(data(FRAME.astype({column: dtype})), data())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        lambda f: pl.from_pandas(f).cast({"d": pl.Boolean, "x3": pl.Decimal(9, 2)}),
+        lambda f: pl.from_pandas(f).cast({"region": pl.Enum(["east", "north", "South"])}),
+        lambda f: f.convert_dtypes(dtype_backend="pyarrow"),
+        lambda f: f.astype({"region": pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))}),
+        lambda f: f.assign(x3=f.x3.map(decimal.Decimal)),
+        lambda f: f.assign(d=f.d.map({0: "Untreated", 1: "treated "})),
+        lambda f: f.assign(d=pd.Categorical.from_codes(f.d, ["old", "new"], ordered=True)),
+        lambda f: f.set_axis(["same"] * len(f)),
+    ],
+)
+def test_any_frame_gives_the_same_arrays(convert):
+    assert_same(data(convert(FRAME)), data())
+
+
+def test_large_integers_stay_numbers():
+    frame = pd.DataFrame({"y": [1, 2, 3], "d": [0, 1, 1], "x": [-(2**31), 2**31, 2**40]})
+    assert data(frame, covariates="x").X[:, 0].tolist() == [-(2.0**31), 2.0**31, 2.0**40]
+
+
+@pytest.mark.parametrize("name", ["a b", "1st", "if", "é", "a-b", "`", '"); system("x', 7, ""])
+def test_odd_names(name):
+    frame = FRAME.rename(columns={"x1": name})
+    assert_same(data(frame, covariates=[name, "x3", "x4", "region"]), data())
+
+
+def test_categories_are_coded_as_in_r():
+    assert data().names == ("x1", "x3", "x4", "region[north]", "region[South]")
+    declared = pd.Categorical(FRAME.region, ["South", "unused", "north", "east"])
+    assert data(FRAME.assign(region=declared)).names[3:] == ("region[north]", "region[east]")
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("formula", ["g + x1", "g * x1 + I(x1^2)", "(g + x1 + x4)^2", "x1 + g:x1"])
+def test_formulas_span_the_columns_of_model_matrix(formula, ordered):
+    frame = FRAME.assign(g=pd.Categorical(FRAME.x3, ordered=ordered))
+    code = f"g <- factor(x3, ordered = {str(ordered).upper()}); model.matrix(~ {formula})[, -1]"
+    theirs = rbridge.evaluate(code, {name: frame[name] for name in ("x1", "x3", "x4")}).value
+    ours = data(frame, covariates=formula).X
+    assert ours.shape == theirs.shape
+    assert np.abs(ours[:, :, None] - theirs[:, None]).max(axis=0).min(axis=0).max() < 1e-12
+
+
+@pytest.mark.r
+def test_ordered_categories_get_polynomial_contrasts():
+    frame = FRAME.assign(g=pd.Categorical(np.arange(60) % 9, ordered=True))
+    theirs = rbridge.evaluate("contr.poly(9)").value
+    np.testing.assert_allclose(data(frame, covariates=["g"]).X[:9], theirs, atol=1e-12)
+
+
+def test_a_caret_is_a_power():
+    np.testing.assert_array_equal(data(covariates="I(x3^2)").X[:, 0], FRAME.x3**2)
+
+
+@pytest.mark.parametrize("covariates", [ROLES["covariates"], "poly(x1, 2) + region + factor(x3)"])
+def test_new_rows_are_coded_like_the_old(covariates):
+    fitted = pickle.loads(pickle.dumps(data(covariates=covariates)))
+    np.testing.assert_allclose(fitted.encode(FRAME.iloc[[5, 2]]), fitted.X[[5, 2]])
+    with pytest.raises(InputError, match=r"'region' has a level.*'west'"):
+        fitted.encode(FRAME.assign(region="west"))
+
+
+def test_the_callers_frame_is_untouched_and_cannot_change_the_data():
+    frame = FRAME.copy()
+    built = data(frame, weights="w")
+    OLS().fit(built)
+    pd.testing.assert_frame_equal(frame, FRAME)
+    frame.loc[0, ["y", "x1"]] = 99.0
+    assert_same(built, data())
+
+
+def test_dropped_rows_are_counted():
+    frame = FRAME.assign(x1=FRAME.x1.mask(FRAME.index < 3), firm=np.nan)
+    dropped = data(frame, missing="drop")
+    assert_same(dropped, data(FRAME[3:]))
+    assert list(dropped.index[:2]) == [3, 4]
+    assert "3 more dropped" in OLS().fit(dropped).summary()
+
+
+def test_from_arrays_goes_by_position():
+    shuffled = FRAME.y.set_axis(FRAME.index[::-1])
+    assert_same(Data.from_arrays(shuffled, list(FRAME.d), FRAME[ROLES["covariates"]]), data())
+    with pytest.raises(InputError, match="y has 59, d has 60"):
+        Data.from_arrays(FRAME.y[1:], FRAME.d, FRAME.x1)
+
+
+def cell(column, value, row=4):
+    frame = FRAME.astype({column: float if isinstance(value, float) else object})
+    frame.loc[row, column] = value
+    return frame
+
+
+BAD = [
+    (cell("y", np.nan), {}, "'y' is missing in 1 row.*row 4.*drop"),
+    (cell("x1", None), {}, "'x1' is missing"),
+    (cell("region", None), {}, "'region' is missing"),
+    (cell("x1", np.inf), {"missing": "drop"}, "'x1' is infinite"),
+    (cell("y", "n/a"), {}, "'y' must hold numbers.*row 4 holds 'n/a'"),
+    (cell("x1", "n/a").astype({"x1": str}), {}, "'x1' holds numbers stored as text.*'n/a'"),
+    (FRAME.assign(x1=[f"id{k}" for k in range(60)]), {}, "'x1' looks like an identifier"),
+    (FRAME.assign(x1=pd.date_range("2020", periods=60)), {}, "'x1' is neither numbers nor text"),
+    (FRAME.assign(d=FRAME.d + 1), {}, "'d' must be binary, but holds 1, 2"),
+    (FRAME.assign(d=FRAME.d.map({0: "a", 1: "b"})), {}, "does not say who is treated"),
+    (FRAME.assign(d=0), {}, "0 treated row"),
+    (FRAME.assign(d=FRAME.index > 0), {}, "1 control row"),
+    (FRAME[:0], {}, "no complete rows"),
+    (FRAME, {"outcome": "Y"}, "no column 'Y'. Did you mean 'y'"),
+    (FRAME, {"covariates": "x1 + x33"}, "no column 'x33'. Did you mean 'x3'"),
+    (FRAME, {"covariates": "y ~ x1"}, "right side"),
+    (FRAME, {"covariates": "x1 + (x3"}, "well-formed"),
+    (FRAME, {"covariates": "log(x3)"}, r"log\(x3\) is not a finite number"),
+    (FRAME, {"covariates": ["x1", "x1"]}, "listed 2 times"),
+    (FRAME, {"covariates": ["x1", "y"]}, "both the outcome and a covariate"),
+    (FRAME, {"covariates": "x1 + I(d * x3)"}, "both a treatment and a covariate"),
+    (FRAME.rename(columns={"x3": "x1"}), {"covariates": ["x1"]}, "Several columns are named"),
+    (cell("w", 0.0), {"weights": "w"}, "'w' must be positive.*row 4"),
+    (FRAME.assign(firm=1), {"cluster": "firm"}, "has one value"),
+    (FRAME, {"cluster": ["firm", "region"]}, "cannot honour two-way clusters"),
+    (FRAME, {"instrument": "w"}, "cannot honour instruments"),
+    (cell("x1", np.nan), {"missing": "keep"}, "cannot honour missing covariates"),
+    (FRAME, {"missing": "omit"}, "missing must be 'raise' or"),
+    (FRAME, {"outcome": FRAME.y}, "Data.from_arrays"),
+    (FRAME.to_numpy(), {}, "pandas, Polars or Arrow"),
+]
+
+
+@pytest.mark.parametrize("fit", [OLS().fit, lambda d: rbridge.fit(OLS(), d)], ids=["python", "r"])
+@pytest.mark.parametrize(("frame", "roles", "message"), BAD, ids=[case[2] for case in BAD])
+def test_bad_input_is_refused_before_any_work(frame, roles, message, fit, monkeypatch):
+    monkeypatch.setattr(rbridge.worker, "run", None)
+    with pytest.raises(InputError, match=message):
+        fit(data(frame, **roles))
+
+
+def test_a_design_past_the_limit_is_refused():
+    n = 1_000_000
+    frame = pd.DataFrame({"y": np.zeros(n), "d": 0, "g": pd.Categorical(np.arange(n) % 4000)})
+    with pytest.raises(InputError, match="above the limit"):
+        data(frame, covariates=["g"])
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "treatment", "n", "difference"),
+    [
+        ("pension_401k", "net_tfa", "e401", 9915, 19559.34),
+        ("nsw_lalonde", "re78", "treat", 722, 886.30),
+        ("nsw_dw", "re78", "treat", 445, 1794.34),
+    ],
+)
+def test_bundled_experiments(name, outcome, treatment, n, difference):
+    frame = datasets.load(name)
+    assert len(frame) == n
+    assert frame.groupby(treatment)[outcome].mean().diff()[1] == pytest.approx(difference, abs=0.01)
+
+
+def test_bundled_comparison_groups():
+    assert [len(datasets.load(name)) for name in ("psid1", "psid2", "cps1")] == [2490, 253, 15992]
+    with pytest.raises(InputError, match="'nsw_dw'"):
+        datasets.load("../README")
