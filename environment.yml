@@ -1,4 +1,5 @@
-# The development environment. pyproject.toml declares what users install.
+# The development environment. pyproject.toml declares what users install, and
+# `causal-parity install-r` adds the R packages that conda-forge lacks.
 name: causal-parity
 channels:
   - conda-forge
@@ -8,37 +9,57 @@ dependencies:
   - pip
   - hatchling
   - editables
-  - numpy
-  - scipy
-  - pandas
-  - scikit-learn
-  - numba
+  # Required
   - formulaic
-  - narwhals
   - joblib
+  - narwhals
+  - numba
+  - numpy
+  - pandas
+  - pyarrow
+  - rich
+  - scikit-learn
+  - scipy
   - threadpoolctl
   - typer
-  - rich
+  - xgboost=3.2.*=cpu*
+  # Extras
+  - jinja2
   - matplotlib-base
+  - python-calamine
+  - rdata
+  - rpy2
+  # Checks
+  - mypy=1.20
+  - openpyxl
+  - pandas-stubs
   - polars
-  - pyarrow
   - pytest
   - pytest-xdist
-  - ruff
-  - mypy
-  - pandas-stubs
-  - rpy2
+  - ruff=0.16
+  # The R twins, and the peer of a benchmark
   - r-base=4.5
-  - r-matching
-  - r-dbarts
-  - r-mlr3
-  - r-mlr3learners
-  - r-mlr3tuning
-  - r-mlr3misc
-  - r-ranger
   - r-estimatr
   - r-glmnet
+  - r-grf
+  - r-matching
+  - r-matchit
+  - r-mlr3learners
+  - r-np
+  - r-ranger
+  - r-rgenoud
   - r-rpart
-  - r-readstata13
+  - r-tmle
+  - r-xgboost=3.2.*=cpu*
+  # What the twins from CRAN need, ready-built
   - r-clustergeneration
+  - r-coda
+  - r-dbarts
+  - r-doparallel
+  - r-hmisc
+  - r-matrixstats
+  - r-mlr3tuning
   - r-mvtnorm
+  - r-rcpparmadillo
+  - r-rcppparallel
+  - r-readstata13

@@ -141,7 +141,7 @@ def conform(value: Any, hint: Any, name: str) -> Any:
     try:
         return _convert(value, hint)
     except _MismatchError:
-        raise InputError(f"{name} must be {_describe(hint)}; got {value!r:.200}.") from None
+        raise InputError(f"{name} must be {describe(hint)}; got {value!r:.200}.") from None
 
 
 class _MismatchError(Exception):
@@ -185,17 +185,18 @@ def _convert(value: Any, hint: Any) -> Any:
     raise _MismatchError
 
 
-def _describe(hint: Any) -> str:
+def describe(hint: Any) -> str:
+    """What an annotation allows, in words."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        return " or ".join(map(_describe, arguments))
+        return " or ".join(map(describe, arguments))
     if origin is Annotated:
-        return f"{_describe(arguments[0])} {arguments[1]}"
+        return f"{describe(arguments[0])} {arguments[1]}"
     if origin is Literal:
         return " or ".join(map(repr, arguments))
     if origin is tuple:
-        return f"a list (each item {_describe(arguments[0])})"
+        return f"a list (each item {describe(arguments[0])})"
     if origin in (dict, Mapping):
-        return f"a dict (each value {_describe(arguments[1])})"
+        return f"a dict (each value {describe(arguments[1])})"
     plain = {int: "a whole number", float: "a finite number", bool: "True or False", str: "text"}
     return "None" if hint is NoneType else plain.get(hint, f"a {getattr(hint, '__name__', hint)}")
