@@ -4,7 +4,7 @@ import pytest
 import rbridge
 from causal_parity.checks.causal_forest import average_given_predictions
 from parity_tests.cases import check, lalonde, pension, simulated
-from pyimpl import CausalForest
+from pyimpl import CausalForest, Data
 from pyimpl.causal_forest import average, model
 from pyimpl.trees import honest
 
@@ -53,6 +53,13 @@ def test_other_options():
     check(FOREST.replace(estimand="ATT", mtry=2, bag_size=4, **options), simulated())
 
 
+def test_a_rare_control_arm():
+    """Here many nodes of the propensity forest hold treated rows only."""
+    frame = simulated(400).frame
+    frame = frame.assign(d=frame.dose + 2 * frame.x1 > -2)
+    check(FOREST, Data(frame, outcome="y", treatment="d", covariates=["x1", "x2"]))
+
+
 def test_known_propensity():
     data = lalonde()
     comparison = check(FOREST, data, propensity=data.d.mean())
@@ -61,7 +68,7 @@ def test_known_propensity():
 
 @pytest.mark.r("grf")
 def test_401k():
-    check(CausalForest(n_trees=100), pension(), n_seeds=None)
+    check(FOREST, pension().subset(np.arange(0, 9915, 6)))
 
 
 @pytest.mark.r("grf")

@@ -147,8 +147,8 @@ class CausalForest(Estimator[CausalForestResult]):
                 f"{n_units} {'clusters' if data.cluster_names else 'rows'} are too few: a tree "
                 f"draws {drawn}, and needs some to split and others to fill its leaves."
             )
-        per_row(data, outcome_mean, "outcome_mean")
-        known = per_row(data, propensity, "propensity")
+        require_per_row(data, outcome_mean, "outcome_mean")
+        known = require_per_row(data, propensity, "propensity")
         if known is not None and ((known < 0) | (known > 1)).any():
             raise InputError("propensity must lie between 0 and 1.")
 
@@ -168,9 +168,9 @@ class CausalForest(Estimator[CausalForestResult]):
         )
         grower, stream = Grower(data, sampling, rules, runtime), RStream.seeded(self.seed)
         seeds = [stream.seed() for _ in range(3)]
-        if (m := per_row(data, outcome_mean, "outcome_mean")) is None:
+        if (m := require_per_row(data, outcome_mean, "outcome_mean")) is None:
             m = grower.centre(data.y, seeds[0], "Centring the outcome")
-        if (e := per_row(data, propensity, "propensity")) is None:
+        if (e := require_per_row(data, propensity, "propensity")) is None:
             e = grower.centre(data.d, seeds[1], "Centring the treatment")
         model = grower.causal_forest(data.y - m, data.d - e, seeds[2])
         cate, cate_std_error = model.predict_with_error(grower.X, out_of_bag=True)
@@ -195,7 +195,7 @@ def units(data: Data) -> Ints:
     return data.clusters[:, 0] if data.cluster_names else np.arange(data.n_obs)
 
 
-def per_row(data: Data, values: Any, name: str) -> Floats | None:
+def require_per_row(data: Data, values: Any, name: str) -> Floats | None:
     """A caller's number, or numbers, as one for each row."""
     if values is None:
         return None

@@ -77,9 +77,10 @@ class Grower:
         level = values.mean()
         n_trees = max(50, math.ceil(self.sampling.n_trees / 4))
         forest = self._grow(
-            Target(values - level, weights=self.weights),
+            Target(for_kernel(values), weights=self.weights),
             [values - level],
-            self.rules._replace(min_split=CENTRING_NODE_SIZE + 1, min_child=1),
+            # As in grf, a pure node splits on: its leaves get smaller, and so more local.
+            self.rules._replace(min_split=CENTRING_NODE_SIZE + 1, min_child=1, splits_pure=True),
             self.sampling._replace(n_trees=n_trees, bag_size=1, honesty_fraction=0.5),
             seed,
             label,
@@ -112,7 +113,7 @@ class Grower:
 def _require_bags(means: Floats) -> Floats:
     if n_rows := np.count_nonzero(np.isnan(means if means.ndim == 1 else means[:, 0])):
         raise InputError(
-            f"Every bag of trees drew {n_rows:,} row(s), which have no out-of-bag effect. Raise n_trees."
+            f"{n_rows:,} row(s) were drawn by every bag of trees, so none can predict them. Raise n_trees."
         )
     return means
 

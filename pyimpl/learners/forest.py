@@ -25,7 +25,7 @@ class Forest(FlexibleLearner):
     """Breiman's random forest, for a mean or a probability. Its twin in R is ranger.
 
     n_trees: how many trees.
-    mtry: columns tried at each node, at most all. Default: the root of their number, rounded down.
+    mtry: columns tried at each node. Default: the root of their number, rounded down.
     mtry_ratio: the same as a share of the columns, rounded up.
     min_node_size: a node with no more rows is not split. Default: 5, or 10 for a probability.
     min_bucket: the fewest rows in a leaf.
@@ -51,11 +51,19 @@ class Forest(FlexibleLearner):
         if self.sample_fraction == 0:
             raise InputError("Forest: sample_fraction must be above 0, or a tree has no rows.")
 
+    def check_columns(self, n_columns: int) -> None:
+        """Refuse an `mtry` that the data cannot meet, as ranger does."""
+        if self.mtry is not None and self.mtry > n_columns:
+            raise InputError(
+                f"Forest: mtry={self.mtry} is more than the {n_columns} column(s) to split on. "
+                "Lower it, or give mtry_ratio."
+            )
+
     def columns_tried(self, n_columns: int) -> int:
         """The `mtry` in force with so many columns."""
         if self.mtry_ratio is not None:
-            return max(1, math.ceil(self.mtry_ratio * n_columns))
-        return min(self.mtry or math.isqrt(n_columns), n_columns)
+            return min(max(1, math.ceil(self.mtry_ratio * n_columns)), n_columns)
+        return self.mtry or math.isqrt(n_columns)
 
     def node_size(self, binary: bool) -> int:
         """The `min_node_size` in force."""
@@ -80,6 +88,7 @@ class _Plan:
 
     def __init__(self, forest: Forest, training: Training) -> None:
         n_rows, n_columns = training.X.shape
+        forest.check_columns(n_columns)
         self.forest, self.runtime = forest, training.runtime
         self.features = rank_features(training.X, training.runtime, forest.max_bins)
         self.target = Target(for_kernel(training.y))

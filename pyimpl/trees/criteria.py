@@ -8,6 +8,8 @@ node's treatment effect.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pyimpl.arrays import Floats, Ints
 from pyimpl.trees.machine import add_row
 from pyimpl.trees.slots import inner_kernel
@@ -91,8 +93,7 @@ def best_narrow_cut(
     best: float,
 ) -> tuple[float, int]:
     """The gain that beats `best` and the last slot on its left, or -1. Leaves `sums` at zero."""
-    for i in range(len(slots)):
-        add_row(sums, slots[i], terms, i, NARROW)
+    _sum_by_slot(slots, n_slots, terms, sums, NARROW)
     cut = -1
     weight = total = 0.0
     for slot in range(n_slots):
@@ -100,8 +101,9 @@ def best_narrow_cut(
         total += sums[NARROW * slot + RESPONSE]
         sums[NARROW * slot + WEIGHT] = sums[NARROW * slot + RESPONSE] = 0.0
         excess, balance = (total - weight * node.mean) ** 2, weight * (node.weight - weight)
-        if excess > best * balance and min(weight, node.weight - weight) >= min_child:
-            best, cut = TIE * excess / balance, slot
+        gain = excess / balance if min(weight, node.weight - weight) >= min_child else -np.inf
+        cut = slot if gain > best else cut
+        best = max(best, TIE * gain)
     return best, cut
 
 
@@ -121,8 +123,7 @@ def best_wide_cut(
     Each child of a causal node needs `min_child` rows on either side of the node's mean
     treatment, and `min_share` of the node's sum of squares of the treatment.
     """
-    for i in range(len(slots)):
-        add_row(sums, slots[i], terms, i, WIDE)
+    _sum_by_slot(slots, n_slots, terms, sums, WIDE)
     cut = -1
     weight = total = count = n_low = dose = dose_squared = 0.0
     for slot in range(n_slots):
@@ -148,3 +149,18 @@ def best_wide_cut(
                 continue
         best, cut = TIE * excess / balance, slot
     return best, cut
+
+
+@inner_kernel
+def _sum_by_slot(slots: Ints, n_slots: int, terms: Floats, sums: Floats, width: int) -> None:
+    if 16 * n_slots > len(slots):
+        for i in range(len(slots)):
+            add_row(sums, slots[i], terms, i, width)
+        return
+    # With few slots each addition would wait for the last, so rows take turns among four copies.
+    for i in range(len(slots)):
+        add_row(sums, slots[i] + (i & 3) * n_slots, terms, i, width)
+    for slot in range(3 * n_slots - 1, -1, -1):
+        add_row(sums, slot, sums, slot + n_slots, width)
+    for k in range(width * n_slots, 4 * width * n_slots):
+        sums[k] = 0.0

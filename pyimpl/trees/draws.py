@@ -7,8 +7,8 @@ from pyimpl.runtime import kernel
 from pyimpl.trees.slots import inner_kernel
 
 
-def new_state(random: np.random.Generator) -> Ints:
-    return random.integers(2**63, size=1, dtype=np.uint64)
+def new_state(random: np.random.Generator, size: int = 1) -> Ints:
+    return random.integers(2**63, size=size, dtype=np.uint64)
 
 
 @inner_kernel

@@ -40,6 +40,7 @@ class Rules(NamedTuple):
     min_share: float = 0.0  # a child's least share of the rows; in causal trees, of d's variation
     max_depth: int = UNLIMITED
     min_squares: float = 0.0  # a node with no larger sum of squares is a leaf
+    splits_pure: bool = False  # but split on while its outcomes are all one number other than 0
     poisson: bool = False  # draw the number of columns too, with mean `n_tried`
     midpoint: bool = True  # cut halfway between two values, not at the lower one
 
@@ -82,14 +83,14 @@ def grow(
         bitmap=np.empty((2, n_rows // 64 + 2), np.uint64),
         terms=_aligned_zeros(width * size),
         sums=_aligned_zeros(width * size * SLOTS_PER_ROW),
-        columns=np.arange(n_columns, dtype=np.uint32),
+        columns=np.empty(n_columns, np.uint32),
         stack=np.empty((size + 1, 5), np.int64),
-        random=new_state(random),
+        random=np.empty(1, np.uint64),
     )
     nodes = np.empty(2 * size * len(counts), NODE)
     roots = np.zeros(len(counts) + 1, np.int64)
-    counts = counts.astype(np.uint32, copy=False)
-    _grow_trees(features, target, rules, width, counts, scratch, nodes, roots)
+    counts, states = counts.astype(np.uint32, copy=False), new_state(random, len(counts))
+    _grow_trees(features, target, rules, width, counts, states, scratch, nodes, roots)
     return Trees(nodes[: roots[-1]].copy(), roots[:-1])
 
 
@@ -106,12 +107,17 @@ def _grow_trees(
     rules: Rules,
     width: int,
     counts: Ints,
+    states: Ints,
     scratch: _Scratch,
     nodes: Nodes,
     roots: Ints,
 ) -> None:
     stack = scratch.stack
     for tree in range(len(counts)):
+        # A fresh start, so that no tree depends on the rows that an earlier one drew.
+        scratch.random[0] = states[tree]
+        for k in range(len(scratch.columns)):
+            scratch.columns[k] = k
         size = _plant(counts[tree], target.weights, scratch)
         _push(stack[0], roots[tree], 0, size, 0, 0)
         n_nodes, pending = roots[tree] + 1, 1
@@ -129,11 +135,10 @@ def _grow_trees(
                     rows, target.y, scratch.weights, scratch.terms, width
                 )
             node["column"], node["value"], node["child"] = LEAF, summary.value, 0
-            if (
-                summary.count < rules.min_split
-                or summary.squares <= rules.min_squares
-                or depth >= rules.max_depth
-            ):
+            varies = summary.squares > rules.min_squares or (
+                rules.splits_pure and summary.value != 0
+            )
+            if not varies or summary.count < rules.min_split or depth >= rules.max_depth:
                 continue
             column, cut, slots, constant = _search(
                 features.codes, rows, summary, rules, width, constant, scratch

@@ -14,6 +14,12 @@ ARGUMENTS = (
     Argument("replace", "bootstrap"),
     Argument("sample.fraction", "sample_fraction"),
 )
+# Under min.bucket, ranger 0.18's probability trees miss the best split. Its regression trees on
+# 0 and 1 have the same criterion, and find it.
+AS_PROBABILITY = """custom_learner(TRUE,
+  train = function(task) with(task_arrays(task), trained({}, X, y, w)),
+  predict = function(model, task, settings) model(task_arrays(task)$X)
+)"""
 
 
 def forest(learner: Forest, binary: bool) -> Twin:
@@ -23,4 +29,7 @@ def forest(learner: Forest, binary: bool) -> Twin:
     )
     settings = {name: x for name, x in to_r(ARGUMENTS, explicit).items() if x is not None}
     settings |= {"oob.error": False, "verbose": False, "num.threads": Code("n_threads")}
+    if binary and learner.min_bucket > 1:
+        regression = mlr3_learner("ranger", False, settings)
+        return Twin(Code(AS_PROBABILITY.format(regression)), packages=("ranger",))
     return Twin(mlr3_learner("ranger", binary, settings), packages=("ranger",))

@@ -16,4 +16,5 @@ def tree(learner: Tree, binary: bool) -> Twin:
     """On a 0/1 outcome two splits can tie exactly, and rounding error picks rpart's."""
     min_split, min_bucket = learner.sizes()
     settings = to_r(ARGUMENTS, learner.replace(min_split=min_split, min_bucket=min_bucket))
-    return Twin(mlr3_learner("rpart", binary, settings), packages=("rpart",), exact=not binary)
+    may_be_binary = binary or learner.task == "regression"
+    return Twin(mlr3_learner("rpart", binary, settings), ("rpart",), exact=not may_be_binary)

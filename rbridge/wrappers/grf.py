@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from pyimpl.causal_forest.forest import CausalForest, CausalForestResult, per_row
+from pyimpl.causal_forest.forest import CausalForest, CausalForestResult, require_per_row
 from pyimpl.data import Data
 from rbridge.call import RCall
 from rbridge.code import Argument, Code, arguments, set_seed, template, to_r
@@ -28,8 +28,8 @@ def causal_forest(
     estimator: CausalForest, data: Data, propensity: Any = None, outcome_mean: Any = None
 ) -> RCall[CausalForestResult]:
     optional = {
-        "Y.hat": ("given_outcome_mean", per_row(data, outcome_mean, "outcome_mean")),
-        "W.hat": ("given_propensity", per_row(data, propensity, "propensity")),
+        "Y.hat": ("given_outcome_mean", require_per_row(data, outcome_mean, "outcome_mean")),
+        "W.hat": ("given_propensity", require_per_row(data, propensity, "propensity")),
         "sample.weights": ("weights", data.weights),
         "clusters": ("cluster", data.clusters[:, 0] if data.cluster_names else None),
     }
