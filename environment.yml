@@ -24,6 +24,7 @@ dependencies:
   - typer
   - xgboost=3.2.*=cpu*
   # Extras
+  - distributed
   - jinja2
   - matplotlib-base
   - python-calamine
@@ -56,10 +57,16 @@ dependencies:
   - r-coda
   - r-dbarts
   - r-doparallel
+  - r-gbm
+  - r-ggplot2
   - r-hmisc
+  - r-lme4
   - r-matrixstats
   - r-mlr3tuning
   - r-mvtnorm
+  - r-numderiv
   - r-rcpparmadillo
   - r-rcppparallel
   - r-readstata13
+  - r-sandwich
+  - r-survey

@@ -1,23 +1,28 @@
 """Out-of-fold predictions: the one cross-fitting routine."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
-import joblib
 import numpy as np
 
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.data import is_binary
+from pyimpl.distribute import distribute
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
 from pyimpl.learners.base import Learner, Training
+from pyimpl.learners.linear import Linear, Logit
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Nuisance:
-    """The mean of `y` given `X`, learned from the `rows` in this mask and predicted for all."""
+    """The mean of `y` given `X`, learned from the `rows` in this mask and predicted for all.
+
+    With `scenarios`, it is predicted at each of these versions of `X`, and has a column for each.
+    """
 
     name: str
     learner: Learner
@@ -26,9 +31,11 @@ class Nuisance:
     binary: bool
     rows: Bools | None = None
     weights: Floats | None = None
+    scenarios: Sequence[Floats] = ()
 
     def check(self) -> None:
         """Refuse a learner that does not suit the target or the data."""
+        self.learner.check_columns(self.X.shape[1])
         problems = {
             "it predicts probabilities, and the target is not 0/1": (
                 self.binary and not is_binary(self.y)
@@ -43,6 +50,11 @@ class Nuisance:
                 raise InputError(
                     f"{self.learner!r} cannot learn {self.name}: {problem}. Choose another learner."
                 )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of its predictions."""
+        return (len(self.y), len(self.scenarios)) if self.scenarios else (len(self.y),)
 
     def training(self, rows: Ints, stream: RStream, runtime: Runtime) -> Training:
         """What the learner sees of these rows."""
@@ -77,28 +89,28 @@ class Job:
 def cross_fit(jobs: Sequence[Job], runtime: Runtime) -> list[Floats]:
     """For each job, every row's prediction from the rows outside its fold.
 
-    All folds of all jobs run side by side through joblib: on threads, unless the caller has
-    chosen another backend with `joblib.parallel_config`.
+    All folds of all jobs run side by side: on the runtime's Dask cluster if it has one, and
+    otherwise through joblib, on threads unless `joblib.parallel_config` chose another backend.
     """
     pieces = [
-        (position, cell, stream)
+        (position, cell)
         for position, job in enumerate(jobs)
-        for cell, stream in enumerate(job.streams)
+        for cell in range(len(job.streams))
         if len(job.folds.test(cell))
     ]
-    n_workers = max(1, min(runtime.n_jobs, len(pieces)))
-    share = Runtime(runtime.n_jobs // n_workers)
-    fitted = joblib.Parallel(
-        n_workers, prefer="threads", return_as="generator", pre_dispatch="all"
-    )(
-        joblib.delayed(_predict_cell)(jobs[position].nuisance, jobs[position].folds, cell, s, share)
-        for position, cell, s in pieces
-    )
-    predictions = [np.full(len(job.nuisance.y), np.nan) for job in jobs]
-    results = runtime.collect(fitted, len(pieces), "Cross-fitting")
-    for (position, cell, _), values in zip(pieces, results, strict=True):
+    n_workers = 1 if _is_quick(jobs) else max(1, min(runtime.n_jobs, len(pieces)))
+    share = Runtime(1 if runtime.client else runtime.n_jobs // n_workers)
+    fitted = distribute(_predict_cell, (jobs, share), pieces, n_workers, runtime.client, "threads")
+    predictions = [np.full(job.nuisance.shape, np.nan) for job in jobs]
+    for (position, cell), values in runtime.collect(fitted, len(pieces), "Cross-fitting"):
         predictions[position][jobs[position].folds.test(cell)] = values
     return predictions
+
+
+def _is_quick(jobs: Sequence[Job]) -> bool:
+    """Whether all is done before joblib, which polls every 10 ms, would have paid for itself."""
+    parametric = all(isinstance(job.nuisance.learner, Linear | Logit) for job in jobs)
+    return parametric and sum(job.nuisance.X.size * len(job.streams) for job in jobs) < 3_000_000
 
 
 def take_rows(X: Floats, rows: Ints) -> Floats:
@@ -106,13 +118,22 @@ def take_rows(X: Floats, rows: Ints) -> Floats:
     return np.take(X.T, rows, axis=1).T
 
 
-def _predict_cell(
-    nuisance: Nuisance, folds: Folds, cell: int, stream: RStream, runtime: Runtime
-) -> Floats:
+def is_featureless(training: Training) -> bool:
+    """Whether the mean is all there is to learn. Some learners fail on such rows."""
+    return bool(training.y.min() == training.y.max()) or not training.X.shape[1]
+
+
+def _predict_cell(shared: tuple[Sequence[Job], Runtime], piece: tuple[int, int]) -> Floats:
+    (jobs, runtime), (position, cell) = shared, piece
+    nuisance, folds = jobs[position].nuisance, jobs[position].folds
+    stream = deepcopy(jobs[position].streams[cell])  # Dask may run a piece twice
     training, test = nuisance.training(folds.train(cell), stream, runtime), folds.test(cell)
-    if training.y.min() == training.y.max() or not training.X.shape[1]:
-        return np.full(len(test), np.average(training.y, weights=training.weights))
-    values = nuisance.learner.fit_predict(training, take_rows(nuisance.X, test))
+    shape = (len(test), *nuisance.shape[1:])
+    if is_featureless(training):
+        return np.full(shape, np.average(training.y, weights=training.weights))
+    parts = [take_rows(X, test) for X in nuisance.scenarios or [nuisance.X]]
+    stacked = parts[0] if len(parts) == 1 else np.asfortranarray(np.vstack(parts))
+    values = nuisance.learner.fit_predict(training, stacked)
     if not np.isfinite(values).all():
         raise InputError(f"{nuisance.learner!r} predicted a non-number for {nuisance.name}.")
-    return values
+    return values.reshape(shape, order="F")

@@ -33,13 +33,20 @@ class Estimator(Options, Generic[ResultType_co]):
     smallest_arm: ClassVar[int] = 2
 
     def fit(
-        self, data: Data, *, n_jobs: int | None = None, progress: bool | None = None, **given: Any
+        self,
+        data: Data,
+        *,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        client: Any = None,
+        **given: Any,
     ) -> ResultType_co:
         """Estimate natively, on `n_jobs` threads (default: every core).
 
+        With `client`, a Dask client or a scheduler's address, any cross-fitting runs there.
         `given` takes what an estimator lets the caller supply, such as DML's `folds`.
         """
-        runtime = Runtime.of(n_jobs, progress)
+        runtime = Runtime.of(n_jobs, progress, client)
         self.check(data, **given)
         with single_threaded_blas():
             result = self._fit(data, runtime, **given)

@@ -70,19 +70,27 @@ def single_threaded_blas() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Runtime:
-    """The threads that a fit may use, and whether it shows progress (None: on long work)."""
+    """The threads and the Dask cluster that a fit may use, and whether it shows progress.
+
+    With `progress=None` it does so on long work in a terminal or notebook.
+    """
 
     n_jobs: int = 1
     progress: bool | None = False
+    client: Any = None
 
     @classmethod
-    def of(cls, n_jobs: int | None, progress: bool | None = False) -> Self:
+    def of(cls, n_jobs: int | None, progress: bool | None = False, client: Any = None) -> Self:
         """The runtime that a user's arguments ask for."""
         if n_jobs is None or n_jobs == -1:
             n_jobs = joblib.cpu_count()
         if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs < 1:
             raise InputError(f"n_jobs must be at least 1, or None for every core; got {n_jobs!r}.")
-        return cls(int(n_jobs), progress)
+        if not (client is None or isinstance(client, str) or hasattr(client, "scheduler_info")):
+            raise InputError(
+                f"client must be a Dask client or a scheduler's address; got {client!r}."
+            )
+        return cls(int(n_jobs), progress, client)
 
     def map(
         self, function: Callable[[Item], Value], items: Sequence[Item], label: str | None = None

@@ -13,7 +13,7 @@ from pyimpl.options import Options
 
 ROOT = Path(__file__).parents[1]
 # Plain records, and the checks on input, which both paths must share (as is any `require_...`).
-ALLOWED = {"as_learner", "conform", "is_binary", "suggest", "Folds", "Role", "Runtime"}
+ALLOWED = {"as_learner", "conform", "is_binary", "suggest", "Draws", "Folds", "Role", "Runtime"}
 NATIVE_FITS = {"fit", "_fit", "fit_predict"}
 
 

@@ -7,6 +7,13 @@ WRAPPERS = {
     "BART": "rbridge.wrappers.bartcause:bart",
     "BCF": "rbridge.wrappers.bcf:bcf",
     "CausalForest": "rbridge.wrappers.grf:causal_forest",
+    "DifferenceInMeans": "rbridge.wrappers.difference:difference_in_means",
+    "IPW": "rbridge.wrappers.weighting:ipw",
+    "AIPW": "rbridge.wrappers.weighting:aipw",
+    "PlugIn": "rbridge.wrappers.weighting:plug_in",
+    "TMLE": "rbridge.wrappers.tmle:tmle",
+    "DoubleSelection": "rbridge.wrappers.hdm:double_selection",
+    "KernelRegression": "rbridge.wrappers.np:kernel_regression",
 }
 
 # Every R package that a wrapper or a learner's twin loads, and what it serves.
@@ -24,4 +31,11 @@ PACKAGES = {
     "bartCause": "BART",
     "bcf": "BCF",
     "grf": "CausalForest",
+    "WeightIt": "IPW",
+    "PSweight": "AIPW",
+    "numDeriv": "stacked estimating equations",
+    "tmle": "TMLE",
+    "hdm": "DoubleSelection",
+    "np": "KernelRegression",
+    "sensemakr": "sensitivity analysis",
 }
