@@ -1,18 +1,19 @@
 """How alike the arms' covariates are, before and after matching or weighting."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from pyimpl.arrays import Bools, Floats, Ints
+from pyimpl.arrays import Floats, Ints
 from pyimpl.data import Data
 from pyimpl.diagnostics.distributions import Column, ks_p_values
+from pyimpl.diagnostics.inputs import Draws
 from pyimpl.errors import InputError
 from pyimpl.estimator import require_arms
-from pyimpl.options import Range, Seed, conform
+from pyimpl.options import Seed, conform
 from pyimpl.rstream import RStream
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def balance(
 
     The columns are those of R's `MatchBalance`; `docs/matching.md` defines them. `covariates`
     replaces those of `data`. `n_boot` draws give the KS test's p-value, for unweighted rows.
+    Negative weights, such as a regression implies, leave the eQQ and eCDF columns missing.
     """
     table = _Table(data, covariates, n_boot, seed)
     if weights is not None:
@@ -59,7 +61,7 @@ class _Table:
         design = data if covariates is None else data.design(covariates)
         if not design.names or np.isnan(design.X).any():
             raise InputError("Balance needs at least one covariate, and no missing values in any.")
-        self.n_boot = conform(n_boot, Annotated[int, Range(0, 1_000_000)], "n_boot")
+        self.n_boot = conform(n_boot, Draws, "n_boot")
         self.stream = RStream.seeded(conform(seed, Seed, "seed"))
         self.names, self.treated = design.names, data.d == 1
         self.columns = [Column(values) for values in design.X.T]
@@ -80,7 +82,9 @@ class _Table:
             with np.errstate(divide="ignore", invalid="ignore"):
                 df = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum()
             row = _compare_means(column, means, variances, parts.sum(), df)
-            rows.append(row | column.gaps(shares if is_weighted else counts, not is_weighted))
+            if shares.min() >= 0:  # negative weights make no distribution
+                row |= column.gaps(shares if is_weighted else counts, not is_weighted)
+            rows.append(row)
         arms = np.flatnonzero(~self.treated), np.flatnonzero(self.treated)
         self._add(sample, rows, None if is_weighted else arms)
 
@@ -134,9 +138,9 @@ def _compare_means(
     """A gap that is only rounding is 0 and two constants have equal variances, never 0 / 0."""
     tiny = ROUNDING * np.abs(column.centred).max()
     gap = np.float64(means[0] - means[1] if abs(means[0] - means[1]) > tiny else 0)
-    variances = np.where(variances > tiny**2, variances, 0)
+    variances = np.select([variances > tiny**2, variances >= -(tiny**2)], [variances, 0], np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = 2 * special.stdtr(df, -abs(gap) / np.sqrt(noise)) if noise > tiny**2 else 0.0
+        p_value = 2 * special.stdtr(df, -abs(gap) / np.sqrt(noise)) if noise else 0.0
         return {
             "mean_treated": means[0] + column.origin,
             "mean_control": means[1] + column.origin,
@@ -154,9 +158,8 @@ def _row_weights(data: Data, given: Any) -> Floats:
         weights: Floats = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError("weights must be an array with a number for each row.") from None
-    if weights.shape != (data.n_obs,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"weights must be {data.n_obs:,} finite numbers, none of them negative.")
-    is_used: Bools = weights > 0
-    if len(np.unique(data.d[is_used])) < 2:
-        raise InputError("weights leaves an arm with no weight at all. Keep rows of both arms.")
+    if weights.shape != (data.n_obs,) or not np.isfinite(weights).all():
+        raise InputError(f"weights must be {data.n_obs:,} finite numbers, one for each row.")
+    if min(weights @ data.d, weights @ (1 - data.d)) <= 0:
+        raise InputError("weights must have a positive total in each arm.")
     return weights

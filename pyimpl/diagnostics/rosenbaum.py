@@ -1,6 +1,6 @@
 """Rosenbaum's (2002) bounds: how much hidden bias would change a matched-pairs conclusion."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,7 @@ from scipy import special
 
 from pyimpl.arrays import Floats
 from pyimpl.data import is_binary
-from pyimpl.errors import InputError
-from pyimpl.options import Range, conform
-
-GAMMA = (1, 1.5, 2, 3, 4, 6)
+from pyimpl.diagnostics.inputs import GAMMA, require_pairs
 
 
 def rosenbaum_bounds(treated: Any, control: Any, gamma: Any = GAMMA) -> pd.DataFrame:
@@ -21,16 +18,9 @@ def rosenbaum_bounds(treated: Any, control: Any, gamma: Any = GAMMA) -> pd.DataF
     test, or McNemar's for a 0/1 outcome. Swap the arms to test for a negative one. For other
     outcomes, `estimate_low` and `estimate_high` bound the Hodges-Lehmann estimate.
     """
-    levels = conform(np.atleast_1d(gamma), tuple[Annotated[float, Range(1)], ...], "gamma")
-    try:
-        outcomes = np.array([treated, control], dtype=np.float64)
-    except (TypeError, ValueError):
-        outcomes = np.empty(0)
-    if outcomes.ndim != 2 or not outcomes.size or not np.isfinite(outcomes).all():
-        raise InputError("treated and control must hold one finite outcome each for every pair.")
+    outcomes, odds = require_pairs(treated, control, gamma)
     differences = outcomes[0] - outcomes[1]
     signed = differences[differences != 0]
-    odds = np.array(levels)
     chances = np.array([np.ones(len(odds)), odds]) / (1 + odds)  # that a pair's sign is positive
     if not len(signed):
         p_values = np.ones_like(chances)
@@ -45,7 +35,7 @@ def rosenbaum_bounds(treated: Any, control: Any, gamma: Any = GAMMA) -> pd.DataF
         halves = np.sort(differences) / 2
         for name, shares in zip(("estimate_low", "estimate_high"), chances, strict=True):
             table[name] = np.array([_walsh_quantile(halves, share) for share in shares])
-    return pd.DataFrame(table, index=pd.Index(levels, name="gamma"))
+    return pd.DataFrame(table, index=pd.Index(odds, name="gamma"))
 
 
 def _walsh_quantile(halves: Floats, share: float) -> float:

@@ -54,13 +54,10 @@ def estimate(space: Space, model: regression.LogitModel | None, runtime: Runtime
     else:
         conditional = total = variance.conditional(index, sets, effects, y)
         if model is not None and spec.allows_for_score(data):
-            total += variance.score_correction(index, sets, effects, outcomes, model)
-            if total <= 0 < conditional:
-                cautions += [
-                    "The correction for the estimated propensity score is too noisy on these "
-                    "data, so the standard error treats the score as known."
-                ]
-            total = total if total > 0 else conditional
+            if spec.bias_adjust:  # noise that the regression explains is not in the estimate
+                adjusted = np.where(space.treated, outcomes[1], outcomes[0])
+                total = variance.conditional(index, sets, effects, adjusted)
+            total = variance.with_estimated_score(total, index, sets, effects, outcomes, model)
     return MatchingResult.build(
         estimator=spec,
         data=data,

@@ -39,6 +39,12 @@ class Layout:
     exact: Bools
     matrix: Floats | None  # the metric on standardised columns, where the options fix it
 
+    @property
+    def exact_columns(self) -> list[int]:
+        """The columns of `Data.X` that are matched exactly."""
+        exact = self.exact[len(self.names) - len(self.columns) :]
+        return [k for k, is_exact in zip(self.columns, exact, strict=True) if is_exact]
+
 
 class Matching(Estimator[MatchingResult]):
     """Impute each row's missing outcome from its nearest neighbours in the other arm.
@@ -63,7 +69,7 @@ class Matching(Estimator[MatchingResult]):
     tie_tolerance: NonNegative = 1e-5
     propensity: LearnerLike | str = LOGIT
     balance_covariates: Covariates | None = None
-    n_generations: Count = 20
+    n_generations: Count = 50
     seed: Seed = 0
 
     smallest_arm: ClassVar[int] = 1

@@ -91,7 +91,6 @@ def search(index: Index) -> tuple[Floats, Floats]:
     optimize.differential_evolution(
         loss,
         [DECADES] * width,
-        strategy="currenttobest1bin",
         maxiter=spec.n_generations if width > 1 else 0,
         init=start,
         tol=0,

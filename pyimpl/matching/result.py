@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.data import Data
+from pyimpl.diagnostics.inputs import GAMMA
 from pyimpl.errors import InputError
 from pyimpl.matching.sets import MatchSets
 from pyimpl.result import Result, figure
@@ -83,8 +84,7 @@ class MatchingResult(Result):
             "still unused": not spec.replacement,
         }
         otherwise = "too few matches " + " and ".join(why for why, on in limits.items() if on)
-        groups, layout = spec.groups(data), spec.layout(data)
-        exact = data.X[:, layout.columns][:, layout.exact[spec.score_scale is not None :]]
+        groups, exact = spec.groups(data), data.X[:, spec.layout(data).exact_columns]
         reasons = {
             "outside the common support": ~self.supported,
             "too few matches in its group": self._other_arm([groups]) < 1,
@@ -128,7 +128,7 @@ class MatchingResult(Result):
 
         return matched_balance(self.data, self.sets, covariates, n_boot, seed)
 
-    def rosenbaum_bounds(self, gamma: Any = (1, 1.5, 2, 3, 4, 6)) -> pd.DataFrame:
+    def rosenbaum_bounds(self, gamma: Any = GAMMA) -> pd.DataFrame:
         """How far hidden bias could move the test and the estimate, for pairs that share no row."""
         from pyimpl.diagnostics.rosenbaum import rosenbaum_bounds
 

@@ -21,6 +21,7 @@ from pyimpl.runtime import Runtime
 SLACK = 1e-10  # R's allowance for rounding, on distances and on weights
 SCREEN_QUERIES = 240
 NODE_COST = 4  # opening a node of the tree takes about as long as screening this many leaves
+SCREEN_OVERHEAD = 30  # in nodes opened for each query
 TRIAL_QUERIES = 32
 
 
@@ -128,7 +129,10 @@ class Index:
         trial = slice(None, None, max(len(queries) // TRIAL_QUERIES, 1))
         n_opened = self.in_tree(self.tree, queries[trial].copy(), need[trial].copy())[2]
         n_leaves = (queries[trial, 2] - queries[trial, 1]) / SLOTS
-        if NODE_COST * (n_opened - 30 * len(n_leaves)) > n_leaves.sum() and not self.on_line:
+        if (
+            NODE_COST * (n_opened - SCREEN_OVERHEAD * len(n_leaves)) > n_leaves.sum()
+            and not self.on_line
+        ):
             return _slices(len(queries), SCREEN_QUERIES), Screen.of(self.tree)
         return _slices(len(queries), max(2048, len(queries) // 64)), None
 

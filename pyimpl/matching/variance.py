@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyimpl import regression
-from pyimpl.arrays import Bools, Floats, Ints
+from pyimpl.arrays import Floats, Ints
 from pyimpl.matching.effects import Effects
 from pyimpl.matching.search import Index
 from pyimpl.matching.sets import MatchSets
+from pyimpl.matching.space import distinct
 
 
 def conditional(index: Index, sets: MatchSets, effects: Effects, y: Floats) -> float:
@@ -58,50 +59,69 @@ def outcome_variances(index: Index, rows: Ints, y: Floats) -> Floats:
     return variances
 
 
-def score_correction(
+def with_estimated_score(
+    known: float,
     index: Index,
     sets: MatchSets,
     effects: Effects,
     outcomes: Floats,
     model: regression.LogitModel,
 ) -> float:
-    """What estimating the logit adds to the variance; for the ATE it is never positive.
+    """The variance once the logit's estimation is allowed for: `known` − c'I⁻¹c + g'I⁻¹g.
 
-    It is g'I⁻¹g − c'I⁻¹c, where I is the logit's information, c the covariance of the estimate
-    with the logit's score, and g the gradient of the estimand in the logit's coefficients.
-    Each of c and g is the design's columns summed with a weight for each row.
+    I is the logit's information, c the estimate's covariance with the logit's score, and g the
+    gradient of the estimand in the logit's coefficients, which is 0 for the ATE. Estimated apart,
+    the first two terms can cancel to noise, or below zero. Their difference is the part of the
+    estimate's influence that the logit's score does not explain, so a regression gives its share.
     """
-    X, estimand, rows = index.space.data.X, index.space.spec.estimand, sets.focal
-    p = model.predict(X)
-    if estimand == "ATE":
-        covariance = _local_covariance(index, rows, True, outcomes[1], 1 - p)
-        covariance += _local_covariance(index, rows, False, outcomes[0], p)
-        gradient = np.zeros(len(p))
-    else:
-        pool = estimand == "ATC"  # the ATC is the ATT with the arms' names swapped
-        own, sign = (1 - p, -1) if pool else (p, 1)
-        shared = np.zeros(len(p))
-        shared[rows] = sign * (1 - own[rows]) * (effects.unit - effects.estimate)
-        covariance = shared + _local_covariance(index, rows, pool, outcomes[int(pool)], own)
-        gradient = shared - _local_covariance(index, rows, pool, outcomes[int(pool)], 1 - own)
-    design = regression.with_intercept(X, model.centre)
-    g, c = np.array([gradient, covariance]) @ design @ model.solution.whitener / len(rows)
-    return float(g @ g - c @ c)
+    data, estimand = index.space.data, index.space.spec.estimand
+    influence, p = _influence(index, sets, effects, outcomes), model.predict(data.X)
+    if not influence.any():
+        return known
+    design = regression.with_intercept(data.X, model.centre)
+    scores = design * (data.d - p)[:, None]
+    fit = regression.solve(lambda rows: scores[rows].copy(), influence, runtime=index.runtime)
+    left, n = influence - scores @ fit.coefficients, np.count_nonzero(influence)
+    unexplained = (left @ left) / (influence @ influence) * n / max(n - fit.kept.sum(), 1)
+    slope = {"ATE": 0, "ATT": 1 - p, "ATC": -p}[estimand]  # of the log chance of being a target
+    g = (slope * influence) @ design @ model.solution.whitener / len(sets.focal)
+    return float(known * min(unexplained, 1) + g @ g)
 
 
-def _local_covariance(index: Index, rows: Ints, arm: bool, y: Floats, factor: Floats) -> Floats:
-    """Row weights v such that v'x = Σ factor × cov(x, y | score) in `arm`, over `rows`."""
-    weights, size = np.zeros(len(y)), max(index.space.spec.variance_matches, 1) + 1
-    size = min(size, int((index.space.supported & (index.space.treated == arm)).sum()))
+def _influence(index: Index, sets: MatchSets, effects: Effects, outcomes: Floats) -> Floats:
+    """Each row's term in the estimate's error."""
+    space, own = index.space, np.zeros(len(sets.weights))
+    own[sets.focal] = 1
+    y = space.data.y - space.data.y.mean()
+    means = np.array([y, y])  # an arm that gives no matches cancels from the sum, whatever its mean
+    for arm in space.spec.pools:
+        rows = np.flatnonzero(own + sets.reuse * (space.treated == arm))
+        means[arm] += _smooth(index, rows, arm == 1, outcomes[arm]) - outcomes[arm]
+    residuals = np.where(space.treated, y - means[1], means[0] - y)
+    heterogeneity = own * (means[1] - means[0] - effects.estimate)
+    return np.asarray(heterogeneity + (own + sets.reuse) * residuals)
+
+
+def _smooth(index: Index, rows: Ints, arm: bool, y: Floats) -> Floats:
+    """E(y | score) in an arm at these rows, from √n neighbours.
+
+    Rows with equal covariates match each other, whatever the logit, so they use only each other.
+    """
+    space = index.space
+    in_arm, twins = (
+        space.supported & (space.treated == arm),
+        distinct([*space.data.X.T, space.cells]),
+    )
+    n_twins = np.bincount(twins, in_arm)[twins]
+    means = np.bincount(twins, y * in_arm)[twins] / np.maximum(n_twins, 1)
+    rows = rows[((n_twins == 0) | (np.bincount(twins)[twins] == 1))[rows]]
+    size = np.ceil(np.sqrt(in_arm.sum()))
     for searched in _widening(index):
-        in_treated: Bools = np.full(len(rows), arm)
-        sets = searched.search(rows, in_treated, np.full(len(rows), size))
-        near = sets.moments(y)
-        amounts = factor[sets.focal] / (near.weight - 1)
-        weights += y * sets.spread(amounts) - sets.spread(amounts * near.mean)
-        if not len(rows := np.setdiff1d(rows, sets.focal, assume_unique=True)):
+        near = searched.search(rows, np.full(len(rows), arm), np.full(len(rows), size))
+        means[near.focal] = near.moments(y).mean
+        if not len(rows := np.setdiff1d(rows, near.focal, assume_unique=True)):
             break
-    return weights
+    return np.asarray(means)
 
 
 def _widening(index: Index) -> Iterator[Index]:

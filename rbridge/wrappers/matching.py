@@ -12,7 +12,7 @@ from pyimpl.learners.scikit import as_learner
 from pyimpl.matching.estimator import N_FOLDS, Matching
 from pyimpl.matching.result import MatchingResult, require_matches, require_overlap
 from rbridge.call import RCall
-from rbridge.code import Argument, Code, arguments, from_r, set_seed, template, to_r
+from rbridge.code import Argument, Code, arguments, definitions, from_r, set_seed, template, to_r
 from rbridge.learners import twin
 from rbridge.wrappers.matching_defects import DEFECTS, defects, has_abadie_imbens
 
@@ -166,7 +166,7 @@ def _score(
                 f"R has no twin of {source!r}. Pass its probabilities as score=, or use compare."
             )
         packages += ["mlr3learners", *learner.packages]
-        prelude = f"{template('learners/custom.R')}\n" if learner.custom else ""
+        prelude = "".join(f"{code}\n" for code in definitions("learners/custom.R", learner.code))
         probability = template(
             "wrappers/matching_learner.R",
             seed=set_seed(estimator.seed),

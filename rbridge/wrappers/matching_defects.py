@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyimpl.arrays import Bools, Ints
 from pyimpl.data import Data
@@ -54,8 +55,12 @@ def defects(
     is_robust = is_full and estimator.variance_matches > 0
     arms = (2 * estimator.groups(data) + data.d.astype(int))[supported]
     others = np.bincount(arms, weights[supported])[arms] - weights[supported]
+    layout = estimator.layout(data)
+    cells = [arms, *data.X[supported][:, layout.exact_columns].T]
+    in_cell = pd.Series(weights[supported]).groupby(cells).transform("sum") - weights[supported]
+    is_thin = estimator.exact and in_cell.min() < estimator.variance_matches
     bias = estimator.bias_covariates
-    width = len(estimator.layout(data).names if bias is None else data.design(bias).names)
+    width = len(layout.names if bias is None else data.design(bias).names)
     adjusts = estimator.keeps_ties and not estimator.by and weights[matched].sum() >= width
     are_disjoint = not estimator.replacement and estimator.n_matches == 1
     exposed = {name: bool(seen.item()) for name, seen in faults.items()} | {
@@ -63,7 +68,7 @@ def defects(
         "regression": adjusts and faults["regression"].item(),
         "unadjusted": estimator.bias_adjust and not adjusts,
         "dropped": is_full and len(matched) < (data.target(estimator.estimand) & supported).sum(),
-        "isolated": is_robust and (estimator.caliper or estimator.exact or estimator.restrict),
+        "isolated": is_robust and (estimator.caliper or estimator.restrict or is_thin),
         "whole_arm": is_robust and others.min() < estimator.variance_matches,
         "cancellation": is_robust and np.abs(data.y).max() > 1e3 * data.y.std(),
         "weights": is_weighted,
