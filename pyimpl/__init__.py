@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from pyimpl import diagnostics as diagnostics
     from pyimpl import heterogeneity as heterogeneity
     from pyimpl import learners as learners
-    from pyimpl.aipw import AIPW as AIPW
     from pyimpl.bart import BART as BART
     from pyimpl.bart import BCF as BCF
     from pyimpl.causal_forest import CausalForest as CausalForest
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from pyimpl.errors import InputError as InputError
     from pyimpl.estimator import Estimator as Estimator
     from pyimpl.gaussian_process import GaussianProcess as GaussianProcess
-    from pyimpl.ipw import IPW as IPW
-    from pyimpl.kernel_regression import KernelRegression as KernelRegression
     from pyimpl.matching import Matching as Matching
     from pyimpl.metalearners import DRLearner as DRLearner
     from pyimpl.metalearners import IPWLearner as IPWLearner
@@ -33,14 +30,16 @@ if TYPE_CHECKING:
     from pyimpl.metalearners import TLearner as TLearner
     from pyimpl.metalearners import XLearner as XLearner
     from pyimpl.ols import OLS as OLS
-    from pyimpl.plug_in import PlugIn as PlugIn
     from pyimpl.result import Result as Result
-    from pyimpl.tmle import TMLE as TMLE
+    from pyimpl.weighting import AIPW as AIPW
+    from pyimpl.weighting import IPW as IPW
+    from pyimpl.weighting import TMLE as TMLE
+    from pyimpl.weighting import KernelRegression as KernelRegression
+    from pyimpl.weighting import PlugIn as PlugIn
 else:
     __getattr__, __dir__ = exports(
         __name__,
         {
-            "aipw": ["AIPW"],
             "bart": ["BART", "BCF"],
             "causal_forest": ["CausalForest", "CausalTree"],
             "data": ["Data"],
@@ -54,8 +53,6 @@ else:
             "estimator": ["Estimator"],
             "gaussian_process": ["GaussianProcess"],
             "heterogeneity": [],
-            "ipw": ["IPW"],
-            "kernel_regression": ["KernelRegression"],
             "learners": [],
             "matching": ["Matching"],
             "metalearners": [
@@ -67,9 +64,8 @@ else:
                 "RLearner",
             ],
             "ols": ["OLS"],
-            "plug_in": ["PlugIn"],
             "result": ["Result"],
-            "tmle": ["TMLE"],
+            "weighting": ["AIPW", "IPW", "KernelRegression", "PlugIn", "TMLE"],
         },
     )
     __all__ = __dir__()

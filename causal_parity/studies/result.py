@@ -22,7 +22,7 @@ Measure: TypeAlias = Literal[
     "bias", "variance", "mse", "std_error", "coverage", "length", "seconds", "failures", "cautions"
 ]
 CELL = ["design", "estimator", "path"]
-SHOWN = ["bias", "variance", "mse", "coverage", "length", "seconds", "failures"]
+SHOWN: list[Measure] = ["bias", "variance", "mse", "coverage", "length", "seconds", "failures"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
