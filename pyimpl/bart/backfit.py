@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pyimpl.arrays import Floats, Ints
 from pyimpl.bart.grid import EVERY_ROW, Grid
 from pyimpl.bart.masks import inner, masked_add, masked_dot, masked_sum, split_mask
+from pyimpl.runtime import kernel
 
 MAX_NODES = 255
 GROW_OR_PRUNE, CHANGE = 0.5, 0.4  # dbarts's shares of the moves; the rest are swaps
@@ -103,13 +104,24 @@ def sweep(forest: Forest, target: Target, rng: np.random.Generator) -> tuple[int
     return n_leaves, squares
 
 
+@kernel
+def plant(forest: Forest, target: Target, rng: np.random.Generator) -> None:
+    """Grow each bare root by the prior, leaving out the splits that the rows do not allow."""
+    for index in range(len(forest.trees)):
+        tree, size, at = forest.trees[index], np.int64(1), np.int64(0)
+        while at < size:
+            if rng.random() >= _leaf_chance(forest, tree[at]):
+                size += 2 * _sprout(forest, tree, size, at, target, rng)
+            at += 1
+        forest.sizes[index] = size
+
+
 @inner
-def _grow(forest: Forest, tree: Tree, size: int, target: Target, rng: np.random.Generator) -> int:
-    """Propose to split a leaf. Returns the tree's new size."""
-    at = _pick(tree, size, LEAF, rng)
+def _sprout(forest: Forest, tree: Tree, size: int, at: int, target: Target, rng: Any) -> bool:
+    """Split a leaf by a rule from the prior, if that gives a valid tree."""
     node = tree[at]
     if node["open_columns"] == 0 or size == MAX_NODES:
-        return size
+        return False
     _draw_rule(forest.grid, tree, at, rng)
     node["left"] = size
     for k in (size, size + 1):
@@ -117,10 +129,19 @@ def _grow(forest: Forest, tree: Tree, size: int, target: Target, rng: np.random.
         child["parent"], child["left"] = at, 0
         child["depth"], child["value"] = node["depth"] + 1, node["value"]
     _count_choices(forest.grid, tree, at)
-    fits = _split_rows(forest, tree, at, forest.masks, target)
-    if fits and rng.random() < _odds_of_split(forest, tree, size + 2, at, target):
+    if not _split_rows(forest, tree, at, forest.masks, target):
+        node["left"] = 0
+    return bool(node["left"])
+
+
+@inner
+def _grow(forest: Forest, tree: Tree, size: int, target: Target, rng: np.random.Generator) -> int:
+    """Propose to split a leaf. Returns the tree's new size."""
+    at = _pick(tree, size, LEAF, rng)
+    is_valid = _sprout(forest, tree, size, at, target, rng)
+    if is_valid and rng.random() < _odds_of_split(forest, tree, size + 2, at, target):
         return size + 2
-    node["left"] = 0
+    tree[at]["left"] = 0
     return size
 
 

@@ -46,12 +46,12 @@ def advance_bart(
     forest, scalars = state.forest, state.scalars
     terms, used = np.empty(0, TERM), np.int64(0)
     for draw in range(first, last):
-        if len(state.signs):
-            redraw_latents(state.signs, state.latent, state.residual, rng)
         leaf_variance = state.leaf_variance / scalars[SHRINKAGE] ** 2
         target = Target(state.residual, state.weights, scalars[NOISE], leaf_variance)
         n_leaves, squares = sweep(forest, target, rng)
-        if not len(state.signs):
+        if len(state.signs):
+            redraw_latents(state.signs, state.latent, state.residual, rng)
+        else:
             scalars[NOISE] = _draw_noise(forest, target, state.noise_scale, rng)
         if state.random_shrinkage:
             k_squared = rng.standard_gamma((n_leaves + 1.5) / 2) * 2 * state.leaf_variance / squares
@@ -100,7 +100,11 @@ def advance_bcf(
         rate = (1 + squares / leaf_variance) / 2
         scalars[SHRINKAGE] = rng.standard_gamma((1 + n_leaves) / 2) / rate
 
-        sweep(moderating, _moderating_target(state), rng)
+        _set_up_moderating(state)
+        coded = Target(
+            state.scratch[0], state.scratch[1], scalars[NOISE], state.moderating_variance
+        )
+        sweep(moderating, coded, rng)
         # Dividing by a b near zero cost the residual its digits, so τ is read from the trees.
         terms = with_room(terms, used, moderating.sizes)
         end = record(moderating, draw, np.int64(EVERY_TREE), terms, used)
@@ -121,8 +125,8 @@ def _weight(state: BcfState, row: int) -> Any:
 
 
 @inner
-def _moderating_target(state: BcfState) -> Target:
-    """τ's regression, of residual / b with weights w b². Moves b τ back into the residual."""
+def _set_up_moderating(state: BcfState) -> None:
+    """Put residual / b and its weights w b² in the scratch rows, then add b τ to the residual."""
     residual, weights, tau = state.scratch[0], state.scratch[1], state.tau[0]
     control, treated = state.scalars[CONTROL_CODE], state.scalars[TREATED_CODE]
     for row in range(len(state.y)):
@@ -130,7 +134,6 @@ def _moderating_target(state: BcfState) -> Target:
         residual[row], weights[row] = state.residual[row] / code, _weight(state, row) * code**2
         state.residual[row] += code * tau[row]
         tau[row] = 0
-    return Target(residual, weights, state.scalars[NOISE], state.moderating_variance)
 
 
 @inner
@@ -207,11 +210,15 @@ class Schedule:
     runtime: Runtime = field(default_factory=Runtime)
 
     def run(
-        self, start: Callable[[], Any], advance: Callable[..., Terms], sweep_work: int, label: str
+        self,
+        start: Callable[[Any], Any],
+        advance: Callable[..., Terms],
+        sweep_work: int,
+        label: str,
     ) -> list[Chain]:
         """Advance all chains in short rounds, so that Ctrl-C leaves none of them running."""
-        states = [start() for _ in self.seeds]
         rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in self.seeds]
+        states = [start(rng) for rng in rngs]
         traces = np.empty((len(states), self.n_draws, len(states[0].scalars)))
         step = max(ROUND_WORK // sweep_work, 1)
 

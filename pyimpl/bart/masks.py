@@ -21,8 +21,8 @@ LANES = 16
 _VALUES = ir.VectorType(ir.FloatType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(WORD), MASK_BLOCK // WORD)
 
-# For kernels that allocate nothing and that only other kernels call: counting references to
-# their arguments would cost as much as a visit to a small tree.
+# For kernels that only other kernels call. They count no references, which would cost as much as
+# a visit to a small tree, so they must neither allocate nor return an array.
 inner = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from pyimpl.arrays import Bools, Floats
-from pyimpl.bart.backfit import Forest
+from pyimpl.bart.backfit import Forest, Target, plant
 from pyimpl.bart.chains import NOISE_DF, BartState, BcfState, Schedule, advance_bart, advance_bcf
 from pyimpl.bart.grid import Grid, cuts_of, level_cuts
 from pyimpl.bart.masks import blank, padded
@@ -55,13 +55,16 @@ def sample_bart(
     signs = (2 * y - 1 if probit else y[:0]).astype(np.float32)
     precisions = blank(0) if weights is None else padded(weights)
 
-    def start() -> BartState:
+    def start(rng: np.random.Generator) -> BartState:
+        # dbarts's start. It matters in a probit, whose k may never settle.
+        forest, residual = prior.forest(grid), padded(signs if probit else y)
+        plant(forest, Target(residual, precisions, 1.0, 1.0), rng)
         return BartState(
-            forest=prior.forest(grid),
-            residual=blank(len(y)) if probit else padded(y),
+            forest=forest,
+            residual=residual,
             weights=precisions,
             signs=signs,
-            latent=blank(len(signs)),
+            latent=padded(signs),
             scalars=np.array([noise, shrinkage or 2.0]),
             leaf_variance=reach**2 / prior.n_trees,
             noise_scale=_noise_scale(noise),
@@ -95,7 +98,7 @@ def sample_bcf(
     prognostic, moderating = priors
     precisions = blank(0) if weights is None else padded(weights)
 
-    def start() -> BcfState:
+    def start(_: np.random.Generator) -> BcfState:
         return BcfState(
             prognostic=prognostic.forest(grid, smallest_leaf=5),
             moderating=moderating.forest(effect_grid, smallest_leaf=5),

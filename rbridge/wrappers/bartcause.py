@@ -120,7 +120,7 @@ def inputs(estimator: BayesianForest, data: Data, draws: Draws | None) -> dict[s
 
 
 def threads(estimator: BayesianForest) -> Code:
-    """dbarts draws the same numbers on any number of threads but one, so chains get at least two."""
+    """dbarts draws the same on any number of threads but one, so chains get at least two."""
     return Code(f"min(max(n_threads, 2), {estimator.n_chains})")
 
 
