@@ -7,7 +7,7 @@ import typer
 
 def demo() -> None:
     """Estimate two published effects in Python and in R, side by side."""
-    from causal_parity.demo import run
+    from causal_parity.demo.show import run
 
     raise typer.Exit(0 if run() else 1)
 

@@ -12,7 +12,7 @@ from pyimpl.data import Data, is_binary
 from pyimpl.dml import scores
 from pyimpl.dml.result import DMLResult
 from pyimpl.dml.roles import Role, roles
-from pyimpl.dml.solve import Convention, Procedure, combine, n_units, solve
+from pyimpl.dml.solve import Convention, Procedure, combine, solve
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature, require_arms
 from pyimpl.folds import Folds
@@ -133,11 +133,9 @@ class DML(Estimator[DMLResult]):
             raise InputError("DML needs at least one covariate. Without any, use OLS.")
         if self.stratify and not is_binary(data.treatments):
             raise InputError("stratify=True needs a binary treatment.")
-        if self.n_folds > n_units(data.clusters):
+        if self.n_folds > (n_units := inference.n_units(data.clusters)):
             units = "clusters" if data.cluster_names else "rows"
-            raise InputError(
-                f"n_folds={self.n_folds}, but there are {n_units(data.clusters)} {units}."
-            )
+            raise InputError(f"n_folds={self.n_folds}, but there are {n_units} {units}.")
         if data.treatments.size * self.n_repeats > MAX_PREDICTIONS:
             raise InputError(
                 f"Rows x treatments x repeats is above {MAX_PREDICTIONS:,}. Lower n_repeats."

@@ -32,14 +32,9 @@ def solve(
     contributions = (a * theta + b) * weights[cells] / slope
     if not clusters.shape[1]:
         return theta, inference.variance(contributions)
-    contributions *= np.sqrt(sizes.min(axis=1) * folds.n_cells / n_units(clusters))[cells]
+    contributions *= np.sqrt(sizes.min(axis=1) * folds.n_cells / inference.n_units(clusters))[cells]
     within_cells = [(codes * folds.n_cells + cells)[:, None] for codes in clusters.T]
     return theta, sum(inference.variance(contributions, codes) for codes in within_cells)
-
-
-def n_units(clusters: Ints) -> int:
-    """The number of independent units: rows, or the fewest clusters of any cluster variable."""
-    return int(clusters.max(axis=0).min()) + 1 if clusters.shape[1] else len(clusters)
 
 
 def combine(
@@ -49,7 +44,7 @@ def combine(
     theta = np.median(estimates, axis=0)
     if convention == "python":
         return theta, (np.median(estimates + 1.96 * std_errors, axis=0) - theta) / 1.96
-    spread = (estimates - theta) ** 2 / n_units(clusters)
+    spread = (estimates - theta) ** 2 / inference.n_units(clusters)
     return theta, np.sqrt(np.median(std_errors**2 + spread, axis=0))
 
 
