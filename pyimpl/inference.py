@@ -22,6 +22,22 @@ def variance(contributions: Floats, clusters: Ints | None = None) -> float:
     return float(contributions @ contributions)
 
 
+def n_units(clusters: Ints) -> int:
+    """The number of independent units: rows, or the fewest clusters of any cluster variable."""
+    return int(clusters.max(axis=0).min()) + 1 if clusters.shape[1] else len(clusters)
+
+
+def covariance(contributions: Floats, clusters: Ints) -> Floats:
+    """`variance` for several sums, with a column of contributions each.
+
+    Clusters may be few, so their totals get the divisor of a sample variance.
+    """
+    if not clusters.shape[1]:
+        return contributions.T @ contributions
+    totals = cluster_totals(contributions, clusters[:, 0])
+    return totals.T @ totals * len(totals) / (len(totals) - 1)
+
+
 def solve_linear_score(a: Floats, b: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
     """The root θ of Σ w (aθ + b) = 0, and each row's contribution to its error.
 

@@ -1,12 +1,13 @@
 """Least squares and the logit, with collinear columns handled as R's `lm` and `glm` do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, special
 
-from pyimpl.arrays import Bools, Floats
+from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.runtime import Runtime
 
 LM_TOLERANCE = 1e-7
@@ -15,6 +16,8 @@ GLM_TOLERANCE = 1e-11
 MAX_GRAM_CONDITION = 1e6
 BLOCK_CELLS = 2**16
 SERIAL = Runtime()
+
+Design: TypeAlias = Callable[[slice], Floats]
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def row_runs(n_rows: int, n_columns: int) -> list[list[slice]]:
 
 
 def solve(
-    design: Callable[[slice], Floats],
+    design: Design,
     y: Floats,
     weights: Floats | None = None,
     runtime: Runtime = SERIAL,
@@ -85,11 +88,15 @@ def solve(
     def triangle(run: list[slice]) -> Floats:
         factor = np.zeros((0, width + 1))
         for rows in run:
-            factor = np.linalg.qr(np.vstack([factor, np.column_stack(weighted(rows))]), mode="r")
+            factor = _triangle(np.vstack([factor, np.column_stack(weighted(rows))]))
         return factor
 
-    factor = np.linalg.qr(np.vstack(runtime.map(triangle, runs)), mode="r")
+    factor = _triangle(np.vstack(runtime.map(triangle, runs)))
     return _solve_dropping(factor[:, :-1], factor[:, -1], tolerance)
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _solve_dropping(design: Floats, y: Floats, tolerance: float) -> Solution:
@@ -134,7 +141,8 @@ class LinearModel:
         values = np.empty(len(X))
         for rows in row_blocks(*X.shape):
             values[rows] = (X[rows] - self.centre) @ self.slopes
-        return values + float(self.solution.coefficients[0])
+        values += self.solution.coefficients[0]
+        return values
 
     def predict(self, X: Floats) -> Floats:
         return self.linear_predictor(X)
@@ -158,14 +166,29 @@ def with_intercept(X: Floats, centre: Floats) -> Floats:
     return design
 
 
+def centred_design(X: Floats, among: Ints | None = None) -> tuple[Floats, Design]:
+    """The mean of the rows `among` (by default all), and their design, which copies no more of
+    `X` than a block."""
+    if among is None:
+        centre = X.mean(axis=0)
+        return centre, lambda rows: with_intercept(X[rows], centre)
+    centre = np.bincount(among, minlength=len(X)) @ X / len(among)
+    return centre, lambda rows: with_intercept(X.T[:, among[rows]].T, centre)
+
+
 def least_squares(
-    X: Floats, y: Floats, weights: Floats | None = None, runtime: Runtime = SERIAL
+    X: Floats,
+    y: Floats,
+    weights: Floats | None = None,
+    runtime: Runtime = SERIAL,
+    among: Ints | None = None,
 ) -> LinearModel:
-    """Regress `y` on an intercept and `X`."""
-    centre = X.mean(axis=0)
-    return LinearModel(
-        centre, solve(lambda rows: with_intercept(X[rows], centre), y, weights, runtime)
-    )
+    """Regress `y` on an intercept and `X`, or on its rows `among`, which `y` then follows."""
+    centre, design = centred_design(X, among)
+    level = y.mean()  # taken out, so that an outcome far from zero keeps its digits
+    solution = solve(design, y - level, weights, runtime)
+    solution.coefficients[0] += level
+    return LinearModel(centre, solution)
 
 
 def probability(log_odds: Floats) -> Floats:
@@ -177,34 +200,61 @@ def probability(log_odds: Floats) -> Floats:
 
 
 def logit(
-    X: Floats, y: Floats, weights: Floats | None = None, runtime: Runtime = SERIAL
+    X: Floats,
+    y: Floats,
+    weights: Floats | None = None,
+    runtime: Runtime = SERIAL,
+    among: Ints | None = None,
 ) -> LogitModel:
-    """Maximum likelihood by Newton's method, from `glm`'s start to `glm`'s stopping rule."""
-    centre = X.mean(axis=0)
-    prior = np.ones(len(y)) if weights is None else weights
+    """The logistic regression of `y`, with the arguments of `least_squares`."""
+    centre, design = centred_design(X, among)
+    return LogitModel(centre, *solve_logistic(design, y, weights, runtime))
 
-    def deviance(p: Floats) -> float:
-        return float(-2 * prior @ (y * np.log(p) + (1 - y) * np.log(1 - p)))
 
-    p = (prior * y + 0.5) / (prior + 1)
-    log_odds, previous = special.logit(p), deviance(p)
-    for step in range(25):
-        variance = p * (1 - p)
-        solution = solve(
-            lambda rows: with_intercept(X[rows], centre),
-            log_odds + (y - p) / variance,
-            prior * variance,
-            runtime,
-            GLM_TOLERANCE,
-        )
-        proposal = LinearModel(centre, solution).linear_predictor(X)
-        current = deviance(p := probability(proposal))
+def solve_logistic(
+    design: Design,
+    y: Floats,
+    weights: Floats | None = None,
+    runtime: Runtime = SERIAL,
+    offset: Floats | None = None,
+) -> tuple[Solution, bool]:
+    """Maximum likelihood by Newton's method, from `glm`'s start to `glm`'s stopping rule.
+
+    `y` may hold shares. The second value tells whether it converged.
+    """
+    prior = np.broadcast_to(1.0, len(y)) if weights is None else weights
+    shift = np.broadcast_to(0.0, len(y)) if offset is None else offset
+    runs = row_runs(len(y), design(slice(0, 0)).shape[1])
+    working_y, working_weights = np.empty((2, len(y)))
+
+    def linearise(log_odds: Callable[[slice], Floats]) -> float:
+        """Set up the next step's regression at these log odds, and return their deviance."""
+
+        def deviance(rows: slice) -> float:
+            p = probability(eta := log_odds(rows))
+            variance = p * (1 - p)
+            working_y[rows] = eta - shift[rows] + (y[rows] - p) / variance
+            working_weights[rows] = prior[rows] * variance
+            fit = y[rows] * np.log(p) + (1 - y[rows]) * np.log(1 - p)
+            return float(-2 * (prior[rows] * fit).sum())
+
+        return sum(runtime.map(lambda run: sum(map(deviance, run)), runs)) - saturated
+
+    def move_to(coefficients: Floats) -> float:
+        return linearise(lambda rows: design(rows) @ coefficients + shift[rows])
+
+    shares = np.flatnonzero((y > 0) & (y < 1))
+    saturated = float(2 * prior[shares] @ (special.entr(y[shares]) + special.entr(1 - y[shares])))
+    previous = linearise(lambda r: np.log((prior[r] * y[r] + 0.5) / (prior[r] * (1 - y[r]) + 0.5)))
+    reached = None
+    for _ in range(25):
+        solution = solve(design, working_y, working_weights, runtime, GLM_TOLERANCE)
+        current = move_to(proposal := solution.coefficients)
         if abs(current - previous) < 1e-8 * (abs(current) + 0.1):
-            return LogitModel(centre, solution)
+            return solution, True
         for _ in range(30):  # Newton can overshoot when the arms are nearly separated
-            if step == 0 or current < previous:
+            if reached is None or current < previous:
                 break
-            proposal = (proposal + log_odds) / 2
-            current = deviance(p := probability(proposal))
-        log_odds, previous = proposal, current
-    return LogitModel(centre, least_squares(X, log_odds).solution, converged=False)
+            current = move_to(proposal := (proposal + reached) / 2)
+        reached, previous = proposal, current
+    return replace(solution, coefficients=proposal), False

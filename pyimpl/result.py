@@ -4,18 +4,23 @@ import html
 import math
 import textwrap
 import warnings
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.errors import EstimationWarning, InputError
 from pyimpl.options import Range, conform
 
 if TYPE_CHECKING:
+    from pyimpl.diagnostics.confounding import Sensitivity
+    from pyimpl.diagnostics.support import Overlap
     from pyimpl.estimator import Estimator
 
 # A float; with several treatments, a Series that has one for each.
@@ -28,7 +33,8 @@ class Result:
     """An average effect with its standard error. Each estimator's subclass adds its own fields.
 
     `notes` are facts about the fit, and `cautions` reasons to doubt it, which are also warned.
-    `std_error` is NaN only where a note says why the method has none.
+    `std_error` is NaN only where a note says why the method has none. The diagnostics read a
+    subclass's `propensity` (by rows, or rows by repeats) if it has one.
     """
 
     estimator: "Estimator[Any]"
@@ -69,6 +75,44 @@ class Result:
         half_width = critical_value(level, self.df) * self.std_error
         return self.estimate - half_width, self.estimate + half_width
 
+    @cached_property
+    def concerns(self) -> tuple[str, ...]:
+        """`cautions`, and one about poor overlap, which is looked for only now to keep fits fast."""
+        from pyimpl.diagnostics.support import POOR, remarks
+
+        is_told = any(caution.startswith(POOR) for caution in self.cautions)
+        return self.cautions if is_told else self.cautions + remarks(self)
+
+    @property
+    def adjusted_for(self) -> Floats:
+        """The covariates that the estimate holds fixed."""
+        return self.data.X
+
+    @property
+    def weights(self) -> "pd.Series[float]":
+        """The weight that the estimator gives each row within its arm. A regression's can be < 0."""
+        from pyimpl.diagnostics.implied import require_weights
+
+        return pd.Series(require_weights(self), index=self.data.index, name="weight")
+
+    def overlap(self) -> "Overlap":
+        """How far the arms share their covariates: see `pyimpl.diagnostics.Overlap`."""
+        from pyimpl.diagnostics.support import overlap
+
+        return overlap(self)
+
+    def balance(self, covariates: str | Sequence[Hashable] | None = None) -> pd.DataFrame:
+        """Covariate balance without and with `weights`: see `pyimpl.diagnostics.balance`."""
+        from pyimpl.diagnostics.balance_table import balance
+
+        return balance(self.data, self.weights, covariates)
+
+    def sensitivity(self, level: float = 0.95) -> "Sensitivity":
+        """What an unobserved confounder could do: see `pyimpl.diagnostics.Sensitivity`."""
+        from pyimpl.diagnostics.confounding import sensitivity
+
+        return sensitivity(self, level)
+
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """One row per treatment, with the columns of R's broom."""
         low, high = self.conf_int(level)
@@ -86,7 +130,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The specification and the figures as plain values, ready for JSON."""
         table = self.tidy().drop(columns="estimand").astype(object)
-        figures = table.where(table.notna(), None).to_dict("list")
+        figures = table.replace({math.nan: None}).to_dict("list")
         return {
             "estimator": repr(self.estimator),
             "source": self.source,
@@ -97,7 +141,7 @@ class Result:
             "n_obs": self.n_obs,
             "n_dropped": self.data.n_dropped,
             "notes": list(self.notes),
-            "cautions": list(self.cautions),
+            "cautions": list(self.concerns),
         }
 
     def summary(self, level: float = 0.95) -> "Text":
@@ -117,7 +161,7 @@ class Result:
         )
         facts = [f"{name}: {value}" for name, value in self._facts().items()]
         remarks = [f"Note: {note}" for note in self.notes]
-        remarks += [f"Caution: {caution}" for caution in self.cautions]
+        remarks += [f"Caution: {caution}" for caution in self.concerns]
         title = textwrap.shorten(repr(self.estimator), 400, placeholder=" ...)")
         lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in facts + remarks]
         return Text(

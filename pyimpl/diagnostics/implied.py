@@ -1,0 +1,93 @@
+"""The weights that an estimator gives the rows, whether or not it states them."""
+
+from typing import Any
+
+import numpy as np
+
+from pyimpl import balancing, regression
+from pyimpl.arrays import Floats
+from pyimpl.data import Data, is_binary
+from pyimpl.errors import InputError
+from pyimpl.result import Result
+
+INVERSE_PROPENSITY = {"IPW", "AIPW", "TMLE", "CausalForest", "DRLearner", "IPWLearner"}
+
+
+def has_two_arms(data: Data) -> bool:
+    """Whether there is one binary treatment, and the covariates alone identify its effect."""
+    return len(data.treatment_names) == 1 and not data.instrument_names and is_binary(data.d)
+
+
+def sampling_weights(data: Data) -> Floats:
+    return np.ones(data.n_obs) if data.weights is None else data.weights
+
+
+def own_propensity(result: Result) -> Floats | None:
+    """The estimator's probabilities of treatment, averaged over its repeats, if it has any."""
+    e: Any = getattr(result, "propensity", None)
+    if not isinstance(e, np.ndarray) or not ((e >= 0) & (e <= 1)).all():
+        return None
+    return np.asarray(e.reshape(result.n_obs, -1).mean(axis=1))
+
+
+def inverse_propensity_weights(result: Result, e: Floats, least_clip: float = 0.0) -> Floats:
+    """The balancing weights of the result's estimand, clipped as its estimator clips."""
+    estimand = result.estimator.estimand
+    clip = getattr(result, "clip", None) or result.estimator.options().get("clip") or least_clip
+    e = np.clip(e, *balancing.propensity_bounds(estimand, clip))
+    return sampling_weights(result.data) * balancing.row_weights(e, result.data.d, estimand)
+
+
+def implied_weights(result: Any) -> Floats | None:
+    """Weights that sum to the size of each arm, or None if the estimate is no weighted contrast."""
+    data, name = result.data, type(result.estimator).__name__
+    if not has_two_arms(data):
+        return None
+    w, sign, e = sampling_weights(data), 2 * data.d - 1, own_propensity(result)
+    if name == "DifferenceInMeans":
+        weights = w
+    elif name == "KernelRegression":
+        weights = result.outcome_weights
+    elif name == "OLS" and result.estimator.interact:
+        weights = _arm_regression_weights(data, result.estimand)
+    elif name in ("OLS", "DoubleSelection"):  # Frisch, Waugh and Lovell
+        X = result.adjusted_for
+        weights = w * sign * (data.d - regression.least_squares(X, data.d, w).predict(X))
+    elif name == "DML" and result.estimator.model == "plr":
+        fitted = result.predictions["treatment"][:, :, 0].mean(axis=1)
+        weights = w * sign * np.nan_to_num(data.d - fitted)
+    elif name in {*INVERSE_PROPENSITY, "DML"} and e is not None:
+        weights = inverse_propensity_weights(result, e)
+    else:
+        return None
+    arms = data.d.astype(np.intp)
+    return np.asarray(weights * (np.bincount(arms) / np.bincount(arms, weights))[arms])
+
+
+def require_weights(result: Result) -> Floats:
+    """`implied_weights`, or a refusal."""
+    if (weights := implied_weights(result)) is None:
+        raise InputError(
+            f"{result.estimator!r} is not a weighted contrast of two arms here, so it has no "
+            "weights. For the balance of the raw data, use pyimpl.diagnostics.balance(data)."
+        )
+    return weights
+
+
+def _arm_regression_weights(data: Data, estimand: Any) -> Floats:
+    """Each outcome's share in its arm's prediction at the target's mean covariates.
+
+    See Chattopadhyay and Zubizarreta (2023).
+    """
+    w, weights = sampling_weights(data), np.empty(data.n_obs)
+    target = w * data.target(estimand)
+    for arm in (0, 1):
+        rows = np.flatnonzero(data.d == arm)
+        model = regression.least_squares(data.X, data.y[rows], w[rows], among=rows)
+        point, whitener = (
+            np.r_[1, target @ data.X / target.sum() - model.centre],
+            model.solution.whitener,
+        )
+        direction = whitener @ (point @ whitener)
+        weights[rows] = w[rows] * (direction[0] + (data.X[rows] - model.centre) @ direction[1:])
+    return weights

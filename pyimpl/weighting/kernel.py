@@ -1,0 +1,130 @@
+"""Kernel matching (Heckman, Ichimura and Todd 1998)."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pyimpl import inference
+from pyimpl.arrays import Floats
+from pyimpl.crossfit import Nuisance
+from pyimpl.data import Data
+from pyimpl.errors import InputError
+from pyimpl.estimator import Feature
+from pyimpl.learners.linear import Logit
+from pyimpl.learners.smoother import Kernel, Smoother, require_few_rows
+from pyimpl.options import Positive
+from pyimpl.runtime import Runtime
+from pyimpl.weighting.models import ModelBased, Propensity, propensity_model
+from pyimpl.weighting.result import WeightingResult
+
+UNADJUSTED = "With bias_adjust=False the interval leaves out the smoothing bias, often the larger."
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class KernelResult(WeightingResult):
+    """`bandwidths` has a column for each arm that was smoothed, in the covariates' units."""
+
+    bandwidths: pd.DataFrame
+    outcome_weights: Floats  # each arm's mean is its rows' outcomes under these
+
+
+class KernelRegression(ModelBased[KernelResult]):
+    """Impute each row's other outcome by a local mean of the other arm.
+
+    `on` says what is smoothed over. `bandwidth` is in the arm's standard deviations; by default
+    each covariate's is cross-validated in each arm. `bias_adjust` adds the same local mean of the
+    leave-one-out residuals (twicing), without which the bias outweighs the standard error.
+    `fit` also takes `bandwidths`, as a result has them.
+    """
+
+    on: Literal["covariates", "propensity"] = "covariates"
+    propensity: Propensity = Logit()
+    bandwidth: Positive | None = None
+    bias_adjust: bool = True
+
+    @property
+    def arms(self) -> list[int]:
+        """The arms whose outcome is imputed."""
+        return {"ATE": [0, 1], "ATT": [0], "ATC": [1]}[self.estimand]
+
+    def models(self, data: Data) -> dict[str, Nuisance | Floats]:
+        return propensity_model(data, self.propensity) if self.on == "propensity" else {}
+
+    def labelled(self, data: Data, bandwidths: Any) -> pd.DataFrame:
+        """Bandwidths as a table of what is smoothed over by arms."""
+        names = list(data.names) if self.on == "covariates" else ["propensity"]
+        values, shape = np.asarray(bandwidths), (len(names), len(self.arms))
+        if values.shape != shape or values.dtype.kind not in "fiu" or not (values > 0).all():
+            raise InputError(f"bandwidths must be positive numbers of shape {shape}.")
+        arms = [("control", "treated")[arm] for arm in self.arms]
+        return pd.DataFrame(values, index=names, columns=arms, dtype=float)
+
+    def remarks(self, data: Data) -> list[str]:
+        """The cautions that follow from the options alone."""
+        return [UNADJUSTED] * (not self.bias_adjust)
+
+    def _validate(self) -> None:
+        if self.on == "covariates" and self.propensity != Logit():
+            raise InputError('KernelRegression: propensity is used only with on="propensity".')
+
+    def _honours(self) -> set[Feature]:
+        return {"clusters"}
+
+    def _check(self, data: Data, *, predictions: Any = None, bandwidths: Any = None) -> None:
+        require_few_rows(data.n_obs)
+        if not data.names and not isinstance(self.propensity, str):
+            raise InputError("KernelRegression needs covariates. Without, use DifferenceInMeans.")
+        if bandwidths is not None:
+            self.labelled(data, bandwidths)
+        super()._check(data, predictions=predictions)
+
+    def _fit(
+        self, data: Data, runtime: Runtime, *, predictions: Any = None, bandwidths: Any = None
+    ) -> KernelResult:
+        fitted = self._fit_models(data, runtime, predictions)
+        X = fitted["treatment"].values[:, None] if fitted else data.X
+        if bandwidths is None:
+            choose, members = (
+                Smoother(bandwidth=self.bandwidth).bandwidths,
+                data.d == np.c_[self.arms],
+            )
+            chosen = [choose(X[rows], data.y[rows], runtime) for rows in members]
+            bandwidths = np.column_stack(chosen)
+        table = self.labelled(data, bandwidths)
+
+        level = data.y.mean()
+        y, target = data.y - level, data.target(self.estimand) / data.target(self.estimand).sum()
+        imputed, weights = np.column_stack([y, y]), target.copy()
+        corrections, errors = np.zeros(2), np.zeros((data.n_obs, 2))
+        for arm, widths in zip(self.arms, table.to_numpy().T, strict=True):
+            own, other = data.d == arm, data.d != arm
+            kernel = Kernel(X[own], widths, runtime)
+            imputed[other, arm], lent = kernel.smooth(y[own], X[other], target[other])
+            left_out, lent_again = kernel.smooth(y[own], X[own], lent, np.arange(own.sum()))
+            residuals = y[own] - left_out
+            if self.bias_adjust:
+                corrections[arm] = lent @ residuals
+                lent = 2 * lent - lent_again
+            weights[own] += lent
+            errors[own, arm] = lent * residuals
+            if fitted:  # the weights stand for the odds of the other arm (Hahn and Ridder 2013)
+                e = X[:, 0]
+                slopes = (1 - 2 * arm) * errors[:, arm] / np.maximum(e * (1 - e), 1e-300)
+                errors[:, arm] += fitted["treatment"].propagate(slopes, runtime)
+
+        means = target @ imputed
+        errors += target[:, None] * (imputed - means)
+        return KernelResult.of_fits(
+            self,
+            data,
+            fitted,
+            level + means + corrections,
+            inference.covariance(errors, data.clusters),
+            clip=0.0,
+            given=predictions,
+            cautions=self.remarks(data),
+            bandwidths=table,
+            outcome_weights=weights,
+        )

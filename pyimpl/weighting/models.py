@@ -1,0 +1,204 @@
+"""The working models of an estimator: how they are specified, checked and fitted."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from pyimpl import inference, regression, sandwich
+from pyimpl.arrays import Floats
+from pyimpl.crossfit import Job, Nuisance, cross_fit
+from pyimpl.data import Data, is_binary
+from pyimpl.errors import InputError
+from pyimpl.estimator import Estimator, Feature, ResultType_co, require_arms
+from pyimpl.folds import Folds
+from pyimpl.learners.linear import Linear, Logit
+from pyimpl.learners.scikit import LearnerLike, as_learner
+from pyimpl.learners.sieve import Sieve
+from pyimpl.options import Range, Seed, suggest
+from pyimpl.rstream import RStream
+from pyimpl.runtime import Runtime
+
+Clip: TypeAlias = Annotated[float, Range(0, 0.49)] | None
+Covariates: TypeAlias = str | tuple[Hashable, ...] | None
+Propensity: TypeAlias = LearnerLike | str
+
+PARAMETRIC = (Linear, Logit, Sieve)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model's prediction for every row. `model` is None unless it is a parametric fit."""
+
+    values: Floats
+    nuisance: Nuisance | None = None
+    model: regression.LinearModel | None = None
+
+    def propagate(self, derivative: Floats, runtime: Runtime) -> Floats | float:
+        """What each row adds to an estimate's error by moving this fit.
+
+        `derivative` is that of the estimate in each of `values`. Known values add nothing, and
+        a learner's fit has no such expansion.
+        """
+        if self.model is None or self.nuisance is None:
+            return 0.0
+        part = self.nuisance
+        weights = part.weights
+        if part.rows is not None:
+            weights = part.rows * (1.0 if weights is None else weights)
+        return sandwich.through_model(
+            self.model, part.X, part.y, self.values, weights, derivative, runtime
+        )
+
+
+class ModelBased(Estimator[ResultType_co]):
+    """An estimator built on predictions of "treatment", "outcome_0" and "outcome_1".
+
+    `Linear`, `Logit` and `Sieve` are fitted to all rows, and any other learner out of fold.
+    `fit` also takes `predictions`, a dict of arrays under those names.
+    """
+
+    n_folds: Annotated[int, Range(1, 100_000)] = 5
+    seed: Seed = 0
+
+    def models(self, data: Data) -> dict[str, Nuisance | Floats]:
+        """Each learning problem, or the values themselves where they are known."""
+        raise NotImplementedError
+
+    def plan(self, data: Data, predictions: Any = None) -> dict[str, Nuisance | Floats]:
+        """`models`, with the caller's predictions in the place of their learners."""
+        planned = self.models(data)
+        if not isinstance(predictions, Mapping | None):
+            raise InputError("predictions must be a dict of arrays, by the name of each model.")
+        for name, given in (predictions or {}).items():
+            if name not in planned:
+                raise InputError(f"{self!r} has no model {name!r}. {suggest(name, planned)}")
+            values = np.squeeze(given)
+            is_numbers = values.dtype.kind in "fiub" and np.isfinite(values).all()
+            if not is_numbers or values.shape != (data.n_obs,):
+                raise InputError(f"predictions[{name!r}] must be {data.n_obs:,} finite numbers.")
+            planned[name] = values.astype(np.float64)
+        return planned
+
+    def _honours(self) -> set[Feature]:
+        return {"weights", "clusters", "missing covariates"}
+
+    def _check(self, data: Data, *, predictions: Any = None) -> None:
+        for name, part in self.plan(data, predictions).items():
+            if not isinstance(part, Nuisance):
+                if name == "treatment" and ((part < 0) | (part > 1)).any():
+                    raise InputError("The given propensities must be probabilities, from 0 to 1.")
+                continue
+            part.check()
+            if name == "treatment" and not part.binary:
+                raise InputError(
+                    f"{part.learner!r} cannot learn the propensity, which is a probability. "
+                    "Use a classifier, such as Logit() or Forest()."
+                )
+            if is_parametric(part):
+                n_rows = data.n_obs if part.rows is None else int(part.rows.sum())
+                if n_rows <= part.X.shape[1] + 1:
+                    raise InputError(
+                        f"{part.learner!r} has {n_rows} rows to learn {name} from "
+                        f"{part.X.shape[1]} covariates. Use fewer covariates, or Lasso()."
+                    )
+                continue
+            require_arms(data.treatment, data.d, self.n_folds)
+            if self.n_folds > (n_units := inference.n_units(data.clusters)):
+                raise InputError(f"n_folds={self.n_folds}, but there are {n_units} clusters.")
+
+    def _fit_models(self, data: Data, runtime: Runtime, predictions: Any) -> dict[str, Fitted]:
+        planned = self.plan(data, predictions)
+        learned = {name: part for name, part in planned.items() if is_learned(part)}
+        values = self._cross_fit(data, learned, runtime) if learned else {}
+        planned |= values
+        fitted = {
+            name: _fit_parametric(part, runtime) if isinstance(part, Nuisance) else Fitted(part)
+            for name, part in planned.items()
+        }
+        if "treatment" in fitted and fitted["treatment"].model:
+            _refuse_separation(fitted["treatment"].values, data)
+        return fitted
+
+    def _cross_fit(self, data: Data, parts: dict[str, Any], runtime: Runtime) -> dict[str, Floats]:
+        stream = RStream.seeded(self.seed)
+        if data.cluster_names and self.n_folds > 1:
+            folds = Folds.draw_clusters(stream, data.clusters, self.n_folds)
+        else:
+            folds = Folds.draw(stream, data.n_obs, self.n_folds, data.d.astype(np.int64))
+        jobs = [Job(part, folds, stream.spawn(self.n_folds)) for part in parts.values()]
+        return dict(zip(parts, cross_fit(jobs, runtime), strict=True))
+
+
+def is_parametric(part: object) -> bool:
+    """Whether an entry of a plan is fitted to all rows, with a variance that can allow for it."""
+    return isinstance(part, Nuisance) and isinstance(part.learner, PARAMETRIC)
+
+
+def is_learned(part: object) -> bool:
+    """Whether an entry of a plan is cross-fitted."""
+    return isinstance(part, Nuisance) and not is_parametric(part)
+
+
+def propensity_model(
+    data: Data, propensity: Propensity, covariates: Covariates = None
+) -> dict[str, Nuisance | Floats]:
+    """A learner's problem, or the column of known probabilities that `propensity` names."""
+    if isinstance(propensity, str):
+        return {"treatment": data.column(propensity)}
+    return {
+        "treatment": _nuisance("treatment", data, propensity, _matrix(data, covariates), data.d)
+    }
+
+
+def outcome_models(
+    data: Data, learner: LearnerLike | None, covariates: Covariates, estimand: str
+) -> dict[str, Nuisance | Floats]:
+    """A problem for each arm whose outcome must be imputed: by default `Linear`, or `Logit`."""
+    if learner is None:
+        learner = Logit() if is_binary(data.y) else Linear()
+    whole = _nuisance("outcome", data, learner, _matrix(data, covariates), data.y)
+    return {
+        f"outcome_{arm}": replace(whole, name=f"outcome_{arm}", rows=data.d == arm)
+        for arm in {"ATE": (0, 1), "ATT": (0,), "ATC": (1,)}[estimand]
+    }
+
+
+def vanishing_clip(n_rows: int) -> float:
+    """The bound of Gruber et al. (2022), whose bias shrinks faster than the standard error."""
+    return min(5 / (math.sqrt(n_rows) * math.log(n_rows)), 0.25)
+
+
+def _matrix(data: Data, covariates: Covariates) -> Floats:
+    return data.X if covariates is None else data.design(covariates).X
+
+
+def _nuisance(name: str, data: Data, chosen: LearnerLike, X: Floats, y: Floats) -> Nuisance:
+    learner = as_learner(chosen)
+    binary = learner.classifies(is_binary(y))
+    return Nuisance(name=name, learner=learner, X=X, y=y, binary=binary, weights=data.weights)
+
+
+def _fit_parametric(part: Nuisance, runtime: Runtime) -> Fitted:
+    model: regression.LinearModel
+    if isinstance(part.learner, Sieve):
+        every_row = np.arange(len(part.y))
+        sieve = part.learner.fit(part.training(every_row, RStream.seeded(0), runtime))
+        part, model = replace(part, X=sieve.basis(part.X)), sieve.logit
+    else:
+        among = None if part.rows is None else np.flatnonzero(part.rows)
+        rows = slice(None) if among is None else among
+        weights = None if part.weights is None else part.weights[rows]
+        regress = regression.logit if part.binary else regression.least_squares
+        model = regress(part.X, part.y[rows], weights, runtime, among)
+    return Fitted(model.predict(part.X), part, model)
+
+
+def _refuse_separation(e: Floats, data: Data) -> None:
+    if e[data.d == 1].min() > e[data.d == 0].max() + 1e-8:
+        raise InputError(
+            f"The covariates separate the arms of {data.treatment!r} completely, so no weights "
+            "can make them alike. Leave out the covariates that determine the treatment."
+        )
