@@ -39,16 +39,22 @@ def fit_in_r(estimator, data):
     return call.read(reply.value), reply.seconds
 
 
-def contest(work, learners, data, peer="ranger", target=5, repeats=1):
-    """A row for each of our learners, against the twin of the first."""
+def timed_fit(estimator, data, repeats):
+    """Our result, and its best seconds."""
+    fits = []
+    elapsed = seconds(lambda: fits.append(estimator.fit(data, n_jobs=THREADS)), repeats)
+    return fits[0], elapsed
+
+
+def contest(work, learners, data, peer="ranger", target=5, repeats=2):
+    """A row for each variant of our learner, against the twin of the plain one."""
     theirs, their_time = fit_in_r(irm(learners[""]), data)
     rows = []
     for variant, learner in learners.items():
-        fits = []
-        our_time = seconds(lambda: fits.append(irm(learner).fit(data, n_jobs=THREADS)), repeats)  # noqa: B023
-        gaps = (fits[0].nuisance_error[k] / error for k, error in theirs.nuisance_error.items())
+        ours, our_time = timed_fit(irm(learner), data, repeats)
+        ratios = (ours.nuisance_error[k] / error for k, error in theirs.nuisance_error.items())
         row = race(work + variant, f"DoubleML, {peer}", their_time, our_time, target)
-        rows.append(row | {"Held-out MSE": ", ".join(f"{gap**2 - 1:+.1%}" for gap in gaps)})
+        rows.append(row | {"Held-out MSE": ", ".join(f"{ratio**2 - 1:+.1%}" for ratio in ratios)})
     return rows
 
 
@@ -58,15 +64,15 @@ def speed():
         fit_in_r(irm(learner), small)
     large = {"": Forest(n_trees=10), ", 256 bins": Forest(n_trees=10, max_bins=256)}
     return [
-        *contest("401(k), 500 trees", {"": Forest()}, pension(), repeats=2),
-        *contest("500 x 10, 500 trees", {"": Forest()}, small, target=2, repeats=3),
-        *contest("100,000 x 50, 10 trees", large, simulated(100_000, 50)),
-        *contest("401(k), `Tree`", {"": Tree()}, pension(), "rpart", target=2, repeats=3),
+        *contest("401(k), 500 trees", {"": Forest()}, pension()),
+        *contest("500 x 10, 500 trees", {"": Forest()}, small, target=2),
+        *contest("100,000 x 50, 10 trees", large, simulated(100_000, 50), repeats=1),
+        *contest("401(k), `Tree`", {"": Tree()}, pension(), "rpart", target=2),
     ]
 
 
 def footprint(cases):
-    """Time and memory of each (name, code of the data, code of the estimator, cold) in a process."""
+    """A new process for each case: a name, the code of its data and estimator, and `cold`."""
     rows = []
     for name, data, estimator, cold in cases:
         setup = f"from benchmarks.forests import *\nfrom pyimpl import CausalForest\ndata = {data}"

@@ -30,7 +30,7 @@ OPTIONS = {
     "subsample": {"bootstrap": False},
     "fraction": {"sample_fraction": 0.2},
 }
-# Each seed's predictions of the rows held out, averaged over seeds and as distances between them.
+# One seed's predictions of the rows held out, and how far each other seed's lie from them.
 R_CODE = """
 frame <- data.frame(X, y = {target}, w = weights)
 task <- mlr3::as_task_{kind}(frame, target = "y")
@@ -40,7 +40,8 @@ predictions <- replicate({n_seeds} + 1, {{
   fitted <- {learner}$train(task, 1:{n_train})$predict(task, ({n_train} + 1):nrow(X))
   {column}
 }})
-list(reference = predictions[, 1], distances = sqrt(colMeans((predictions - predictions[, 1])^2)[-1]))
+reference <- predictions[, 1]
+list(reference = reference, distances = sqrt(colMeans((predictions[, -1] - reference)^2)))
 """
 
 

@@ -41,9 +41,9 @@ def test_splits_are_those_of_an_exhaustive_search(n, options):
     np.testing.assert_allclose(ours, plain.fit(X, y).predict(X), atol=1e-12)
 
 
-@pytest.mark.parametrize("high", [3.0, np.nextafter(1.0, 2), np.finfo(float).max])
+@pytest.mark.parametrize("high", [3.0, np.nextafter(1.0, 2), np.finfo(float).max, -1.7e308, 5e-324])
 def test_a_cut_separates_its_neighbours(high):
-    X = np.repeat([[np.nextafter(high, 0)], [high]], 5, axis=0)
+    X = np.repeat([[np.nextafter(high, -np.inf)], [high]], 5, axis=0)
     y = np.repeat([0.0, 1.0], 5)
     assert list(ONE_PLAIN_TREE.fit_predict(training(X, y), X)) == list(y)
 

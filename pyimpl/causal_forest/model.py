@@ -113,7 +113,8 @@ class Grower:
 def _require_bags(means: Floats) -> Floats:
     if n_rows := np.count_nonzero(np.isnan(means if means.ndim == 1 else means[:, 0])):
         raise InputError(
-            f"{n_rows:,} row(s) were drawn by every bag of trees, so none can predict them. Raise n_trees."
+            f"{n_rows:,} row(s) were drawn by every bag of trees, so none can predict them. "
+            "Raise n_trees."
         )
     return means
 

@@ -105,11 +105,11 @@ class CausalTree(Estimator[CausalTreeResult]):
 
     def _check(self, data: Data, propensity: Any = None, outcome_mean: Any = None) -> None:
         self._forest().check(data, propensity=propensity, outcome_mean=outcome_mean)
-        honest = self._folds(data) < 0
-        if honest.all() or not _is_estimable(data, honest):
+        folds = self._folds(data)
+        if folds.max() < 1 or not _is_estimable(data, folds < 0):
             raise InputError(
-                f"CausalTree needs some rows to choose splits, and {FEWEST_HONEST} rows (or "
-                "clusters) of each arm among the others. Use more data or another honesty_fraction."
+                f"CausalTree needs 2 rows (or clusters) to choose splits, and {FEWEST_HONEST} "
+                "of each arm among the others. Use more data or another honesty_fraction."
             )
 
     def _fit(

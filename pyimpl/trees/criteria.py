@@ -23,11 +23,11 @@ TIE = 1 + 1e-10
 
 
 class Summary(NamedTuple):
-    """A node's totals. `mean` is that of its terms' responses, and `value` that of the outcome."""
+    """A node's totals. `value` is its mean outcome or its effect, and `mean` its mean response."""
 
     value: float
     weight: float
-    count: float
+    size: float
     mean: float
     squares: float
     n_low: float
@@ -138,11 +138,11 @@ def best_wide_cut(
             sums[at + term] = 0.0
         rest = node.weight - weight
         excess, balance = (total - weight * node.mean) ** 2, weight * rest
-        if excess <= best * balance or min(count, node.count - count) < min_child or rest <= 0:
+        if excess <= best * balance or min(count, node.size - count) < min_child or rest <= 0:
             continue
         if node.dose_squares > 0:
             n_high, other_low = count - n_low, node.n_low - n_low
-            fewest = min(min(n_low, n_high), min(other_low, node.count - count - other_low))
+            fewest = min(min(n_low, n_high), min(other_low, node.size - count - other_low))
             left = dose_squared - dose**2 / weight
             right = node.dose_squares - dose_squared - dose**2 / rest
             if fewest < min_child or min(left, right) < min_share * node.dose_squares:

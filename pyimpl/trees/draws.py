@@ -26,7 +26,7 @@ def draw_next(items: Ints, k: int, state: Ints) -> int:
     """Draw one of `items[k:]` and move it to place k: a step of a shuffle."""
     other = k + int(uniform(state) * (len(items) - k))
     items[k], items[other] = items[other], items[k]
-    return int(items[k])
+    return int(np.int64(items[k]))
 
 
 @inner_kernel

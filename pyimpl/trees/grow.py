@@ -73,7 +73,7 @@ def grow(
 ) -> Trees:
     """Grow a tree for each row of `counts`, which says how often it drew each row of the data."""
     n_columns, n_rows = features.codes.shape
-    size = max(map(np.count_nonzero, counts))
+    size = int(max(map(np.count_nonzero, counts)))
     width = WIDE if len(target.d) or len(target.weights) else NARROW
     scratch = _Scratch(
         weights=np.empty(n_rows),
@@ -138,7 +138,7 @@ def _grow_trees(
             varies = summary.squares > rules.min_squares or (
                 rules.splits_pure and summary.value != 0
             )
-            if not varies or summary.count < rules.min_split or depth >= rules.max_depth:
+            if not varies or summary.size < rules.min_split or depth >= rules.max_depth:
                 continue
             column, cut, slots, constant = _search(
                 features.codes, rows, summary, rules, width, constant, scratch
@@ -150,8 +150,8 @@ def _grow_trees(
             )
             low = features.highest[features.offsets[column] + below]
             high = features.lowest[features.offsets[column] + above]
-            middle = (low + high) / 2  # of neighbouring floats, this may round up to `high`
-            node["value"] = middle if rules.midpoint and middle < high else low
+            middle = low / 2 + high / 2  # of neighbouring floats, this may round up to `high`
+            node["value"] = middle if rules.midpoint and low <= middle < high else low
             node["column"], node["child"] = column, n_nodes
             _push(stack[pending], n_nodes + 1, start + n_left, stop, depth + 1, constant)
             _push(stack[pending + 1], n_nodes, start, start + n_left, depth + 1, constant)
@@ -190,13 +190,13 @@ def _search(
     columns, n_columns = scratch.columns, len(codes)
     min_child = float(rules.min_child)
     if node.dose_squares == 0:
-        min_child = max(min_child, np.ceil(rules.min_share * node.count))
+        min_child = max(min_child, np.ceil(rules.min_share * node.size))
     n_tried = rules.n_tried or n_columns
     if rules.poisson:
         n_tried = max(1, poisson(scratch.random, n_tried, n_columns))
     best, best_column, best_cut, spare = -1.0, LEAF, -1, 0
     for k in range(n_tried):
-        column = np.int64(draw_next(columns, k, scratch.random)) if rules.n_tried else k
+        column = draw_next(columns, k, scratch.random) if rules.n_tried else k
         bit = 1 << column if column < 63 else 0
         if constant & bit:
             continue

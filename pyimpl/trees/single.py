@@ -41,7 +41,7 @@ class SingleTree:
     def members(self, X: Floats) -> list[Ints]:
         """The rows that pass through each node."""
         leaves = self.leaves(X)
-        members = [np.flatnonzero(leaves == node) for node in range(len(self.nodes))]
+        members: list[Ints] = [np.flatnonzero(leaves == node) for node in range(len(self.nodes))]
         for parent, left, right in reversed(self.splits()):
             members[parent] = np.concatenate([members[left], members[right]])
         return members
@@ -57,7 +57,7 @@ class SingleTree:
         sums = np.column_stack([np.bincount(leaves, term, len(self.nodes)) for term in terms])
         for parent, left, right in reversed(self.splits()):
             sums[parent] = sums[left] + sums[right]
-        return sums.T
+        return np.asarray(sums.T, dtype=float)
 
     def gains(self, fit: Floats) -> Floats:
         """By how much the `fit` of each node's children exceeds its own; 0 for a leaf."""
