@@ -2,13 +2,15 @@
 
 import math
 import textwrap
-from dataclasses import asdict, dataclass
-from typing import Any, Generic, get_args
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from typing import Any, Generic
 
 import pandas as pd
 
 from causal_parity.checks import CHECKS
-from causal_parity.stages import Stage, Verdict
+from causal_parity.stages import Stage, Verdict, worst
 from causal_parity.trial import ResultType, Trial, cautions_muted
 from pyimpl.data import Data
 from pyimpl.errors import InputError
@@ -20,7 +22,7 @@ from rbridge.call import lookup
 
 ADVICE = {
     "explained": "R has a known defect there. Its number follows from Python's by R's rule.",
-    "inconclusive": "Pass a larger n_seeds to decide.",
+    "inconclusive": "More seeds (n_seeds, or --n-seeds) may decide.",
 }
 
 
@@ -32,6 +34,8 @@ class Comparison(Generic[ResultType]):
     r: ResultType
     steps: tuple[Stage, ...]
     seconds: dict[str, float]  # of the two reported fits, under "python" and "r"
+    n_seeds: int | None = None
+    given: Mapping[str, Any] = field(default_factory=dict)  # such as the caller's folds
 
     @property
     def stages(self) -> pd.DataFrame:
@@ -41,7 +45,7 @@ class Comparison(Generic[ResultType]):
     @property
     def verdict(self) -> Verdict:
         """The worst verdict of any stage."""
-        return max((step.verdict for step in self.steps), key=get_args(Verdict).index)
+        return worst(self.steps)
 
     @property
     def agrees(self) -> bool:
@@ -60,6 +64,11 @@ class Comparison(Generic[ResultType]):
             levels.pop("exact", None)  # equal rows and folds do not make the estimates exact
         return " and ".join(levels)
 
+    @property
+    def concerns(self) -> tuple[str, ...]:
+        """The reasons to doubt either result."""
+        return tuple(dict.fromkeys(self.python.concerns + self.r.cautions))
+
     def summary(self) -> Text:
         """The verdict, both estimates and every stage."""
         where = f' at the stage "{self.stage}"' if self.stage else ""
@@ -70,8 +79,8 @@ class Comparison(Generic[ResultType]):
         )[["path", "term", "estimate", "std_error", "seconds"]]
         precise, rough = (lambda x: figure(x, 10)), (lambda x: figure(x, 2))
         remarks = [f"{step.stage}: {step.detail}" for step in self.steps if step.detail]
-        cautions = dict.fromkeys(self.python.cautions + self.r.cautions)
-        remarks += [f"Caution: {caution}" for caution in cautions]
+        remarks += [f"Note: {note}" for note in self.python.notes]
+        remarks += [f"Caution: {caution}" for caution in self.concerns]
         sections = [
             f"{textwrap.shorten(repr(self.python.estimator), 400)}\n{verdict.strip()}",
             paths.to_string(
@@ -97,6 +106,12 @@ class Comparison(Generic[ResultType]):
             "stages": stages.to_dict("records"),
             "seconds": self.seconds,
         }
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """A self-contained page about this comparison: see `causal_parity.report`."""
+        from causal_parity.reports.page import report
+
+        return report(self, path)
 
     @property
     def _deciding(self) -> list[Stage]:
@@ -125,9 +140,7 @@ def compare(
     A random estimator is also refitted over `n_seeds` seeds. By default that is 5, then 10, then
     20, until the verdict is clear. `timeout` limits each R call, in seconds.
     """
-    check = lookup(CHECKS, estimator)
-    if check is None:
-        raise InputError(f"compare needs an estimator with an R twin; got {estimator!r}.")
+    check = check_of(estimator)
     n_seeds = conform(n_seeds, Count | None, "n_seeds")
     trial: Trial[Any, ResultType] = Trial(
         estimator, data, Runtime.of(n_jobs, progress), n_seeds, timeout, given
@@ -135,4 +148,12 @@ def compare(
     estimator.check(data, **given)
     with cautions_muted():
         steps = tuple(check(trial))
-        return Comparison(trial.python, trial.r, steps, trial.seconds)
+        return Comparison(trial.python, trial.r, steps, trial.seconds, n_seeds, given)
+
+
+def check_of(estimator: object) -> Any:
+    """The function that yields this estimator's stages."""
+    check = lookup(CHECKS, estimator)
+    if check is None:
+        raise InputError(f"compare needs an estimator with an R twin; got {estimator!r}.")
+    return check

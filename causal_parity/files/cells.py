@@ -23,8 +23,10 @@ MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", ".")
 TRUTHS = [("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y")]
 # A number with a unit or in brackets, or a date. Bands such as 18-24, <18 and 65+ are labels.
 QUANTITY = re.compile(
-    rf"""[-+−–({CURRENCIES}\s]* ([A-Z]{{3}}\s)? [.,]?\d[\d.,'\s]* ([-%){CURRENCIES}]|[^\W\d]{{1,6}})?
-        | \d{{1,4}} [-/.\s] \w{{1,9}} [-/.\s] \d{{2,4}} .* | \d+ : \d\d .*""",
+    rf"""[-+−–({CURRENCIES}\s]* ([A-Z]{{3}}\s)? [.,]?\d[\d.,'\s]*
+            ([-%){CURRENCIES}] | [^\W\d]{{1,6}})?
+        | \d{{1,4}} [-/.\s] \w{{1,9}} [-/.\s] \d{{2,4}} .*
+        | \d+ : \d\d .*""",
     re.VERBOSE,
 )
 

@@ -1,0 +1,78 @@
+"""The plots of a page, as SVG images that need no file beside it."""
+
+from __future__ import annotations
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from causal_parity.reports.escape import printable
+from pyimpl.plotting import literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PATHS = {"Python": ("#1f5f9e", "o"), "R": ("#c8571b", "D")}  # colour and marker
+STYLE = {
+    "axes.prop_cycle": "cycler(color=['#2a8a7d', '#7b6ba8'])",  # apart from the paths' colours
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],  # similar widths, as the browser draws
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.hashsalt": "causal-parity",
+}
+
+
+def image(draw: Callable[[Axes], object], width: float, height: float) -> str:
+    """What `draw` puts on axes of this size in inches, as the address of an image."""
+    from matplotlib import rc_context, rcParamsDefault
+    from matplotlib.figure import Figure
+
+    text = io.StringIO()
+    with rc_context({**rcParamsDefault, **STYLE}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure((width, height), layout="constrained")
+        draw(ax := figure.add_subplot())
+        ax.locator_params("x", nbins=6)
+        figure.savefig(text, format="svg", bbox_inches="tight", metadata={"Date": None})
+    svg = re.sub(r"[\x00-\x08\x0b-\x1f]", "", text.getvalue())  # XML forbids them
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+
+
+def forest(rows: pd.DataFrame, level: float) -> str:
+    """Estimates and intervals of one outcome, from `Table.to_frame`, with the paths in pairs."""
+    names = rows["method"] + ", " + rows["estimand"]
+    if rows["term"].nunique() > 1:
+        names += " of " + rows["term"].map(str)
+    lines, labels = pd.factorize(names)
+    is_pair = names.duplicated(keep=False).to_numpy()
+    heights = lines + 0.14 * is_pair * np.where(rows["path"] == "R", 1, -1)
+
+    def draw(ax: Axes) -> None:
+        ax.axvline(0, color="grey", linewidth=0.8, linestyle="--")
+        for path, (colour, marker) in PATHS.items():
+            if (own := (rows["path"] == path).to_numpy()).any():
+                shown, y = rows[own], heights[own]
+                ax.hlines(y, shown["conf_low"], shown["conf_high"], color=colour, linewidth=1.6)
+                ax.plot(shown["estimate"], y, marker, color=colour, markersize=5, label=path)
+        ax.set_yticks(range(len(labels)), [_label(name) for name in labels])
+        ax.set_ylim(len(labels) - 0.5, -0.5)
+        ax.set_xlabel(
+            f"Effect on {_label(rows['outcome'].iloc[0])}, with {100 * level:g}% interval"
+        )
+        if (rows["path"] == "R").any():
+            ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
+
+    return image(draw, 8.8, 1.0 + 0.42 * len(labels))
+
+
+def _label(text: str) -> str:
+    return literal(printable(text))
