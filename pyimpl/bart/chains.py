@@ -17,6 +17,8 @@ from pyimpl.runtime import Runtime, kernel
 NOISE_DF = 3.0
 # k has an improper prior, so without a signal it drifts upwards for ever.
 MAX_SHRINKAGE = 1e6
+# Stretching μ stretches the residual's rounding error too, so every so many sweeps it is renewed.
+REFRESH = 16
 # Rows × trees × sweeps between two looks at the progress bar and at Ctrl-C: about 0.1 s.
 ROUND_WORK = 2**29
 # Where a chain keeps its scalars, and the columns of its trace.
@@ -109,6 +111,9 @@ def advance_bcf(
         terms = with_room(terms, used, moderating.sizes)
         end = record(moderating, draw, np.int64(EVERY_TREE), terms, used)
         add_terms(terms[used:end], moderating.grid, moderating.masks, draw, state.tau)
+        if draw % REFRESH == 0:
+            terms = with_room(terms, end, state.prognostic.sizes)
+            _refresh(state, terms[end:])
         _redraw_codes(state, rng)
         _redraw_scale(state, rng)
         scalars[NOISE] = _draw_noise(moderating, target, state.noise_scale, rng)
@@ -134,6 +139,18 @@ def _set_up_moderating(state: BcfState) -> None:
         residual[row], weights[row] = state.residual[row] / code, _weight(state, row) * code**2
         state.residual[row] += code * tau[row]
         tau[row] = 0
+
+
+@inner
+def _refresh(state: BcfState, room: Terms) -> None:
+    """Read y - μ afresh from the trees."""
+    forest, mu, zero = state.prognostic, state.scratch, np.int64(0)
+    for row in range(len(state.y)):
+        mu[0, row] = 0
+    terms = room[: record(forest, zero, np.int64(NO_TREE), room, zero)]
+    add_terms(terms, forest.grid, forest.masks, zero, mu)
+    for row in range(len(state.y)):
+        state.residual[row] = state.y[row] - mu[0, row]
 
 
 @inner

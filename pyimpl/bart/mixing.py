@@ -15,7 +15,7 @@ def r_hat(chains: Floats) -> float:
 
 
 def effective_size(chains: Floats) -> float:
-    """How many independent draws would locate the bulk of the posterior as well."""
+    """How many independent draws would locate the bulk of the posterior as well, at most all."""
     scores = _normal_scores(chains)
     within, pooled = _variances(scores)
     if pooled == 0:
@@ -27,7 +27,7 @@ def effective_size(chains: Floats) -> float:
     # Geyer's estimate: sums of neighbours, for as long as they are positive, made to decrease.
     pairs = correlation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
     time = 2 * np.maximum(np.minimum.accumulate(pairs), 0).sum() - 1
-    return float(scores.size / max(time, 1 / np.log10(scores.size)))
+    return float(scores.size / max(time, 1))
 
 
 def _normal_scores(chains: Floats) -> Floats:
