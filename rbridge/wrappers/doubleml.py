@@ -133,7 +133,7 @@ def _add_learners(parts: _Parts, estimator: DML, data: Data, predictions: Any) -
             is_probability = estimator.model in ("irm", "iivm") and role.target != "outcome"
             parts.learners[slot] = Code(f"look_up({literal(is_probability)})")
             parts.arrays[f"given_{role.name}"] = _as_r_sees(given[role.name], role, estimator)
-            nuisance = literal(_nuisance_name(role, estimator, data))
+            nuisance = literal(nuisance_name(role, estimator, data))
             parts.before_fit.append(f"hand_over(model, {nuisance}, given_{role.name})")
             continue
         learner = twin(role.learner, role.binary)
@@ -168,7 +168,8 @@ def _model_class(parts: _Parts, estimator: DML, data: Data) -> Code:
     return Code(f"reweighted({name}, function(smpls) {' * '.join(factors)})" if factors else name)
 
 
-def _nuisance_name(role: Role, estimator: DML, data: Data) -> str:
+def nuisance_name(role: Role, estimator: DML, data: Data) -> str:
+    """DoubleML's name for the predictions of a nuisance."""
     slot = LEARNERS[estimator.model][role.target]
     if role.arm is not None:
         return f"{slot}{1 - role.arm if estimator.estimand == 'ATC' else role.arm}"
@@ -182,16 +183,17 @@ def _as_r_sees(values: Any, role: Role, estimator: DML) -> Any:
     return 1 - values if estimator.estimand == "ATC" and role.target == "treatment" else values
 
 
-def _read(value: Any, estimator: DML, data: Data) -> DMLResult:
-    sign = -1 if estimator.estimand == "ATC" else 1
-    ways, draws = max(len(data.cluster_names), 1), value.get("draws")
-    shape = (estimator.n_folds,) * ways
-    splits = [
-        Folds(
-            np.column_stack(np.unravel_index(cells, shape, "F")), shape[0], data.clusters.size > 0
-        )
-        for cells in value["cells"].T.astype(np.int64) - 1
+def read_folds(cells: Any, estimator: DML, data: Data) -> list[Folds]:
+    """The splits, from R's number of each row's cell, in a column per repeat."""
+    shape = (estimator.n_folds,) * max(len(data.cluster_names), 1)
+    return [
+        Folds(np.column_stack(np.unravel_index(one, shape, "F")), shape[0], data.clusters.size > 0)
+        for one in cells.T.astype(np.int64) - 1
     ]
+
+
+def _read(value: Any, estimator: DML, data: Data) -> DMLResult:
+    sign, draws = -1 if estimator.estimand == "ATC" else 1, value.get("draws")
     if draws is not None:
         draws = sign * draws.reshape(estimator.n_repeats, estimator.n_bootstrap, -1)
     is_cross_fitted = estimator.cross_fit and estimator.n_folds > 1
@@ -200,10 +202,10 @@ def _read(value: Any, estimator: DML, data: Data) -> DMLResult:
         data,
         sign * value["estimate"],
         value["std_error"],
-        folds=splits,
+        folds=read_folds(value["cells"], estimator, data),
         predictions={
             role.name: _as_r_sees(
-                value["predictions"][_nuisance_name(role, estimator, data)], role, estimator
+                value["predictions"][nuisance_name(role, estimator, data)], role, estimator
             )
             for role in estimator.roles(data)
         },
