@@ -4,6 +4,7 @@ import sys
 import warnings
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import rbridge
 from benchmarks.harness import THREADS, duration, in_new_process, publish, race, seconds
@@ -71,6 +72,33 @@ def speed():
     ]
 
 
+def scikit_learn():
+    """Both in our own DML, so that only the forests differ."""
+    rows = []
+    for work, data, n_trees in [
+        ("401(k)", pension(), 200),
+        ("100,000 x 50", simulated(10**5, 50), 10),
+    ]:
+        # It counts a row once, however often it was drawn: 4 and 7 stand for 6 and 11 draws.
+        peer = DML(
+            outcome_learner=RandomForestRegressor(
+                n_trees, max_features="sqrt", min_samples_split=4
+            ),
+            treatment_learner=RandomForestClassifier(n_trees, min_samples_split=7),
+        )
+        times = (timed_fit(one, data, 1)[1] for one in (peer, irm(Forest(n_trees=n_trees))))
+        rows.append(race(f"{work}, {n_trees} trees", "scikit-learn", *times))
+    return rows
+
+
+def seed_noise():
+    data = simulated(100_000, 50)
+    folds = np.arange(data.n_obs) % 5
+    fits = [irm(Forest(n_trees=10), seed=seed).fit(data, folds=folds) for seed in range(5)]
+    errors = {name: [fit.nuisance_error[name] ** 2 for fit in fits] for name in fits[0].predictions}
+    return [{name: f"{np.std(mse, ddof=1) / np.mean(mse):.1%}" for name, mse in errors.items()}]
+
+
 def footprint(cases):
     """A new process for each case: a name, the code of its data and estimator, and `cold`."""
     rows = []
@@ -99,4 +127,4 @@ def run(page, parts):
 
 
 if __name__ == "__main__":
-    run("forests", [speed, scale])
+    run("forests", [speed, seed_noise, scikit_learn, scale])
