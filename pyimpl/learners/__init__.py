@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from pyimpl.learners.lasso import Lasso as Lasso
     from pyimpl.learners.linear import Linear as Linear
     from pyimpl.learners.linear import Logit as Logit
+    from pyimpl.learners.pursuit import ProjectionPursuit as ProjectionPursuit
+    from pyimpl.learners.sieve import Sieve as Sieve
+    from pyimpl.learners.smoother import Smoother as Smoother
     from pyimpl.learners.stack import Stack as Stack
     from pyimpl.learners.tree import Tree as Tree
 else:
@@ -22,6 +25,9 @@ else:
             "forest": ["Forest"],
             "lasso": ["Lasso"],
             "linear": ["Linear", "Logit"],
+            "pursuit": ["ProjectionPursuit"],
+            "sieve": ["Sieve"],
+            "smoother": ["Smoother"],
             "stack": ["Stack"],
             "tree": ["Tree"],
         },

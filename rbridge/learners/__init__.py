@@ -13,22 +13,27 @@ TWINS = {
     "Tree": "rbridge.learners.rpart:tree",
     "Lasso": "rbridge.learners.glmnet:lasso",
     "Boosting": "rbridge.learners.xgboost:boosting",
+    "ProjectionPursuit": "rbridge.learners.ppr:projection_pursuit",
+    "Smoother": "rbridge.wrappers.np:smoother",
     "Stack": "rbridge.learners.stack:stack",
 }
 
 
 @dataclass(frozen=True)
 class Twin:
-    """An R expression that builds an mlr3 learner. It may read `n_threads`.
+    """An R expression that builds an mlr3 learner. It may read `n_threads` and `X`.
 
-    It is `exact` if both paths predict the same to 1e-8 from the same seed. Set `custom` if it
-    calls `custom_learner`, of custom.R.
+    It is `exact` if both paths predict the same to 1e-8 from the same seed.
     """
 
     code: Code
     packages: tuple[str, ...] = ()
     exact: bool = False
-    custom: bool = False
+
+    @property
+    def custom(self) -> bool:
+        """Whether the code needs the functions of custom.R."""
+        return "custom_learner(" in self.code
 
 
 def twin(learner: object, binary: bool) -> Twin | None:

@@ -21,3 +21,35 @@ custom_learner <- function(binary, train, predict) {
     )
   )$new()
 }
+
+# A task's covariates, its target as numbers, and its weights or NULL.
+task_arrays <- function(task) {
+  y <- task$truth()
+  list(X = as.matrix(task$data(cols = task$feature_names)),
+       y = if (is.factor(y)) as.numeric(y == "1") else y, w = task$weights_learner$weight)
+}
+
+# Trains an mlr3 learner on arrays, and returns a function from a matrix to its predictions.
+trained <- function(learner, X, y, w) {
+  binary <- learner$task_type == "classif"
+  as_frame <- function(X) setNames(as.data.frame(X), sprintf("x_%05d", seq_len(ncol(X))))
+  frame <- cbind(as_frame(X), y = if (binary) factor(y, c(0, 1)) else y)
+  frame$w <- w
+  task <- if (binary) mlr3::as_task_classif(frame, target = "y", positive = "1")
+          else mlr3::as_task_regr(frame, target = "y")
+  if (!is.null(w)) task$set_col_roles("w", "weights_learner")
+  model <- learner$clone(deep = TRUE)$train(task)
+  function(X) {
+    predicted <- model$predict_newdata(as_frame(X))
+    if (binary) predicted$prob[, "1"] else predicted$response
+  }
+}
+
+# The rows that a learner holds out in turn to tune itself: on large data, one small fold.
+inner_folds <- function(y, binary, n_folds) {
+  n <- length(y)
+  n_folds <- min(max(n_folds, min(n %/% 8000, 20)), n)
+  position <- sample.int(n)
+  if (binary) position <- order(order(y, position))
+  head(unname(split(seq_len(n), (position - 1) %% n_folds)), ceiling(8000 * n_folds / n))
+}
