@@ -95,6 +95,7 @@ def test_labels_tell_results_apart():
         (0.123456, 0.01, ["0.1235", "0.0100"]),
         (-1e-9, 5.0, ["0.00", "5.00"]),
         (1.23456e-9, 2e-10, ["1.235e-09", "2e-10"]),
+        (1.2345678e12, 2e8, ["1.234568e+12", "200000000"]),
         (2.0, 1e-16, ["2.0000", "0.0000"]),
         (0.0, 0.0, ["0.00", "0.00"]),
         (12.345678, np.nan, ["12.346", ""]),
@@ -157,7 +158,7 @@ def test_a_page_is_self_contained_and_keeps_names_as_text(hostile, tmp_path):
     forest, overlap, balance = page.image_texts()
     assert HOSTILE[4] in forest
     assert HOSTILE[1] in overlap
-    assert all(name in balance for name in HOSTILE[2:5])
+    assert all(name[:14] in balance for name in HOSTILE[2:5])
     exec(page.texts["pre"][0], namespace := {"frame": hostile.frame})
     assert namespace["result"].estimate == result.estimate
 

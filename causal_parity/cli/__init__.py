@@ -1,5 +1,7 @@
 """The `causal-parity` command. Each subcommand imports its work late, so that help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -40,6 +42,9 @@ app.command()(setup.install_r)
 
 def main(words: Sequence[str] | None = None) -> None:
     """Run the command. Every failure ends in one message, and an exit status above 1."""
+    # A third of a short command's time would go to searching the libraries for garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {terminal(message)}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

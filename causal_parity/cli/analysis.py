@@ -1,6 +1,7 @@
 """What `estimate` and `compare` do: check everything, then fit, print and report."""
 
 import json
+import math
 import textwrap
 import warnings
 from pathlib import Path
@@ -106,6 +107,6 @@ def _record(fit: Fit, level: float) -> dict[str, Any]:
     if isinstance(fit, Comparison):
         return fit.to_dict() | {"python": _record(fit.python, level), "r": _record(fit.r, level)}
     bounds = fit.tidy(level)[["conf_low", "conf_high"]].astype(object)
-    by_name = bounds.where(bounds.notna(), None).to_dict("list")
+    by_name = bounds.replace({math.nan: None}).to_dict("list")
     intervals = {str(name): x[0] if len(x) == 1 else x for name, x in by_name.items()}
     return fit.to_dict() | intervals | {"conf_level": level}

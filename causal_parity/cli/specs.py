@@ -14,7 +14,6 @@ import pyimpl
 from pyimpl import learners
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator
-from pyimpl.learners.base import Learner
 from pyimpl.options import Options, conform, option_types, suggest
 
 WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
@@ -147,7 +146,7 @@ def _literal(node: ast.expr, takes_learners: bool) -> Any:
         case ast.Name(word) if word.casefold() in WORDS:
             return WORDS[word.casefold()]
         case ast.Name(word):
-            kind = takes_learners and exported(learners, word, Learner)
+            kind = takes_learners and exported(learners, word, learners.Learner)
             return kind() if kind else word
         case ast.Call(ast.Name()) if takes_learners:
             return _learner(*_split_call(ast.unparse(node)))
@@ -159,13 +158,13 @@ def _literal(node: ast.expr, takes_learners: bool) -> Any:
 
 def _learner(name: str, texts: Mapping[str, str]) -> Any:
     """One of ours, or else one of scikit-learn's. Ours takes a name that both have."""
-    if kind := exported(learners, name, Learner):
+    if kind := exported(learners, name, learners.Learner):
         return _build(kind, texts)
     from sklearn.utils import all_estimators
 
     scikit = dict(all_estimators())
     if name not in scikit:
-        ours = [kind.__name__ for kind in all_exported(learners, Learner)]
+        ours = [kind.__name__ for kind in all_exported(learners, learners.Learner)]
         raise InputError(f"There is no learner {name!r}. {suggest(name, [*ours, *scikit])}")
     try:
         model = scikit[name](**{key: _literal(_parse(x), True) for key, x in texts.items()})

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from causal_parity.extras import require
 from causal_parity.files.request import HEADER_ROWS, Request
@@ -47,11 +48,12 @@ def feather(path: Path, request: Request) -> Tables:
 
 def stata(path: Path, request: Request) -> Tables:
     """Stata's codes. A variable whose three or more values all have labels is a category."""
+    reader: Any
     with pd.read_stata(path, iterator=True) as reader:
         frame = reader.read(convert_categoricals=False)
         label_sets = reader.value_labels()
         # pandas has no public way to tell which set of labels a variable uses.
-        for name, label_set in zip(frame.columns, reader._lbllist, strict=True):  # type: ignore[attr-defined]
+        for name, label_set in zip(frame.columns, reader._lbllist, strict=True):
             if labels := label_sets.get(label_set):
                 codes = frame[name].dropna().unique()
                 if len(codes) > 2 and set(codes) <= labels.keys():
@@ -96,11 +98,13 @@ def _data_frame(columns: dict[str, Any], attributes: Any) -> pd.DataFrame:
     plain = {}
     for name, values in columns.items():
         if np.ma.isMaskedArray(values):
-            values = values.astype(object if values.dtype.kind in "OU" else float).filled(np.nan)
+            values = np.ma.filled(
+                values.astype(object if values.dtype.kind in "OU" else float), np.nan
+            )
         if getattr(values, "shape", ())[1:] == (1,):  # as `scale` leaves a column
             values = np.ravel(values)
         if getattr(values, "ndim", None) == 1:
-            plain[str(name)] = values if isinstance(values, pd.Categorical) else np.asarray(values)
+            plain[str(name)] = values if isinstance(values, ExtensionArray) else np.asarray(values)
     return _numbered(pd.DataFrame(plain))
 
 
@@ -115,4 +119,4 @@ def _factor(codes: Any, attributes: Any) -> pd.Categorical:
 def _integer64(doubles: Any, attributes: Any) -> Any:
     """bit64, and so data.table, keeps large integers in the bits of doubles."""
     integers = np.asarray(doubles, dtype=np.float64).view(np.int64)
-    return np.where(integers == np.iinfo(np.int64).min, None, integers.astype(object))
+    return pd.arrays.IntegerArray(integers, integers == np.iinfo(np.int64).min)

@@ -48,7 +48,12 @@ def interpret(table: pd.DataFrame, rules: Conventions, usual_mark: Mark | None) 
 
     def scan(name: str) -> tuple[Cells | None, dict[Mark, Floats]]:
         cells = _text(table[name], rules)
-        return cells, {} if cells is None else readings(cells, marks)
+        if cells is None:
+            return None, {}
+        if rules.na == MISSING and (found := readings(cells, marks)):  # most need no tidying
+            return cells, found
+        cells = _tidy(cells, rules.na)
+        return cells, readings(cells, marks)
 
     names = list(table.columns)
     scans = dict(zip(names, Runtime.of(None).map(scan, names), strict=True))
@@ -90,22 +95,20 @@ def refuse_totals(table: pd.DataFrame) -> None:
 
 
 def _text(column: Column, rules: Conventions) -> Cells | None:
-    """The cells as trimmed text, or None for a column whose type the file has settled."""
+    """The cells as text, or None for a column whose type the file has settled."""
     if column.dtype == "category":
         has_text = pd.api.types.is_string_dtype(column.cat.categories)
         if not has_text or (column.name not in rules.numeric and _is_plausible(column, rules)):
             return None
         column = column.astype(object)
     if column.dtype == object:
-        if holds_numbers(column):
-            return None
-        cells = pa.array(map(_spelt, column.tolist()), pa.string())
-    elif pd.api.types.is_string_dtype(column):
-        cells = pa.array(column)
-    else:
-        return None
+        return None if holds_numbers(column) else pa.array(map(_spelt, column), pa.string())
+    return pa.array(column) if pd.api.types.is_string_dtype(column) else None
+
+
+def _tidy(cells: Cells, na: tuple[str, ...]) -> Cells:
     cells = pc.utf8_trim_whitespace(cells)
-    is_missing = pc.is_in(cells, pa.array(["", *rules.na], cells.type))
+    is_missing = pc.is_in(cells, pa.array(["", *na], cells.type))
     return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 
 
@@ -153,27 +156,26 @@ def _levels(column: Column, cells: Cells, found: Mapping[Mark, Floats]) -> Colum
     for values in found.values():
         if pd.Series(values).nunique() == pc.count_distinct(cells).as_py():
             return _like(column, values)
-    return _like(column, pd.arrays.ArrowExtensionArray(pc.dictionary_encode(_composed(cells))))
+    return _like(column, pd.arrays.ArrowExtensionArray(pc.dictionary_encode(_composed(cells)[0])))
 
 
 def _labels(column: Column, cells: Cells, marks: tuple[Mark, ...], wants_numbers: bool) -> Column:
     """Text that is not all numbers, as 0/1 if it is yes or no, and otherwise as labels."""
     declare = "If the column is a category as it stands, list it in `categorical`."
-    present = np.asarray(cells.is_valid())
-    numbers = max((is_number(cells, mark) for mark in marks), key=np.count_nonzero)
-    if not (numbers.any() or wants_numbers):
-        cells = _composed(cells)
-    labels = pc.unique(cells).drop_null().to_pylist()
+    cells, distinct = _composed(cells)
+    labels = distinct.to_pylist()
     spellings = {label: spelling(label).removesuffix(".") for label in labels}
     for words in TRUTHS:
         if set(spellings.values()) <= set(words):
             values = np.array([*map(words.index, spellings.values()), np.nan])
-            return _like(column, values[pc.index_in(cells, pa.array(labels)).fill_null(-1)])
+            return _like(column, values[pc.index_in(cells, distinct).fill_null(-1)])
 
     quantities = [label for label in labels if QUANTITY.fullmatch(label)]
-    if numbers.any() or wants_numbers or 2 * len(quantities) > len(labels):
-        odd = present & ~numbers
-        kind = "is not a number like the others" if numbers.any() else "is not a plain number"
+    has_numbers = any(is_number(distinct, mark).any() for mark in marks)
+    if has_numbers or wants_numbers or 2 * len(quantities) > len(labels):
+        numbers = max((is_number(cells, mark) for mark in marks), key=np.count_nonzero)
+        odd = np.asarray(cells.is_valid()) & ~numbers
+        kind = "is not a number like the others" if has_numbers else "is not a plain number"
         raise InputError(
             f"In column {column.name!r}, {_cell(column, cells, int(odd.argmax()))}, which {kind} "
             f"({odd.sum():,} such cell(s)). Correct it or, if it means missing, list it in `na`. "
@@ -189,11 +191,13 @@ def _labels(column: Column, cells: Cells, marks: tuple[Mark, ...], wants_numbers
     return _like(column, cells.to_pandas().array)
 
 
-def _composed(cells: Cells) -> Cells:
-    """Each accent joined to its letter. Arrow's own normalisation does not compose."""
+def _composed(cells: Cells) -> tuple[Cells, Cells]:
+    """The cells with each accent joined to its letter, and the distinct ones among them."""
     labels = pc.unique(cells).drop_null()
-    composed = [unicodedata.normalize("NFC", label) for label in labels.to_pylist()]
-    return pa.array(composed, pa.string()).take(pc.index_in(cells, labels))
+    composed = pa.array([unicodedata.normalize("NFC", x) for x in labels.to_pylist()], labels.type)
+    if not composed.equals(labels):
+        cells = composed.take(pc.index_in(cells, labels))
+    return cells, pc.unique(composed)
 
 
 def _like(column: Column, values: Any) -> Column:

@@ -19,7 +19,7 @@ from causal_parity.files.request import HEADER_ROWS, Request
 from pyimpl.errors import InputError
 
 SEPARATORS = ",;\t| "
-BLOCK_BYTES = 2**24  # also the longest row
+BLOCK_BYTES = 2**22  # also the longest row
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,11 @@ def _rows(content: bytes, separator: str) -> Iterator[Row]:
 
 def _split(content: bytes, header: Row, width: int) -> tuple[Any, Any]:
     """An Arrow table of text, and the number of each of its rows. Every row must be whole."""
+    body = pa.py_buffer(content)[header.end :]
+    with suppress(pa.ArrowInvalid):
+        table = _parse(body, header.separator, width)
+        return table, header.number + 1 + np.arange(len(table))
+
     blank: list[int] = []
     ragged: list[Any] = []
 
@@ -134,27 +139,29 @@ def _split(content: bytes, header: Row, width: int) -> tuple[Any, Any]:
         blank.append(row.number - 1)
         return "skip"
 
-    fields = list(map(str, range(width)))
     try:
-        table = pa.csv.read_csv(
-            pa.py_buffer(content)[header.end :],
-            # With threads, Arrow does not know the number of a row that it refuses.
-            pa.csv.ReadOptions(column_names=fields, use_threads=False, block_size=BLOCK_BYTES),
-            pa.csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_misfit,
-            ),
-            pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(fields, pa.string()), check_utf8=False
-            ),
-        )
+        table = _parse(body, header.separator, width, on_misfit)
     except pa.ArrowInvalid:
         for row in ragged:
             raise _ragged(header.number + row.number, row.actual_columns, width, row.text) from None
         raise
     return table, header.number + 1 + np.delete(np.arange(len(table) + len(blank)), blank)
+
+
+def _parse(body: Any, separator: str, width: int, on_misfit: Any = None) -> Any:
+    """Only on one thread does Arrow know the number of a row that it hands to `on_misfit`."""
+    fields = list(map(str, range(width)))
+    return pa.csv.read_csv(
+        body,
+        pa.csv.ReadOptions(column_names=fields, use_threads=not on_misfit, block_size=BLOCK_BYTES),
+        pa.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_misfit,
+        ),
+        pa.csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string()), check_utf8=False),
+    )
 
 
 def _has_row_names(table: Any, header: Row, first: Row) -> bool:
@@ -169,8 +176,8 @@ def _refuse_open_quote(content: bytes, table: Any, header: Row, numbers: Any) ->
     """A stray quote makes one cell of all the rows up to the next quote, without any error."""
     if content.find(b'"', header.end) < 0:
         return
-    n_lines = max(content.count(end, header.end) for end in (b"\n", b"\r"))
-    if n_lines + (content[-1] not in b"\r\n") <= len(table):
+    n_breaks = content.count(content[header.end - 1], header.end, -1)  # of the header's kind
+    if n_breaks < len(table):
         return
     for column in table.columns:
         spans_rows = pc.or_(pc.match_substring(column, "\n"), pc.match_substring(column, "\r"))

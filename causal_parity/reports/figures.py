@@ -7,19 +7,20 @@ import io
 import re
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from causal_parity.reports.escape import printable
+from pyimpl import diagnostics
 from pyimpl.plotting import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PATHS = {"Python": ("#1f5f9e", "o"), "R": ("#c8571b", "D")}  # colour and marker
-STYLE = {
+STYLE: dict[Any, Any] = {
     "axes.prop_cycle": "cycler(color=['#2a8a7d', '#7b6ba8'])",  # apart from the paths' colours
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -74,5 +75,17 @@ def forest(rows: pd.DataFrame, level: float) -> str:
     return image(draw, 8.8, 1.0 + 0.42 * len(labels))
 
 
-def _label(text: str) -> str:
-    return literal(printable(text))
+def love(balance: pd.DataFrame) -> str:
+    """The love plot of a balance table, with names cut to leave the points some room."""
+
+    def draw(ax: Axes) -> None:
+        diagnostics.love_plot(balance, ax=ax)
+        names = [label.get_text().replace(r"\$", "$") for label in ax.get_yticklabels()]
+        ax.set_yticks(ax.get_yticks(), [_label(name, 28) for name in names])
+
+    return image(draw, 4.6, max(3.2, 0.8 + 0.2 * len(balance.index.unique(1))))
+
+
+def _label(text: str, width: int = 70) -> str:
+    line = printable(text)
+    return literal(line if len(line) <= width else f"{line[: width // 2]}…{line[-width // 2 :]}")

@@ -142,11 +142,9 @@ def _balance(result: Result) -> Plot:
     gaps = balance["std_diff_pooled"].abs().groupby(level=1, sort=False).max()
     if len(gaps) > MAX_BALANCE_ROWS:
         caption += f" These are the {MAX_BALANCE_ROWS} least balanced of {len(gaps):,} columns."
-        gaps = gaps.nlargest(MAX_BALANCE_ROWS)
-        balance = balance[balance.index.get_level_values(1).isin(gaps.index)]
-    height = max(3.2, 0.8 + 0.2 * len(gaps))
-    address = figures.image(lambda ax: diagnostics.love_plot(balance, ax=ax), 4.6, height)
-    return Plot("Balance", caption, address)
+        shown = gaps.nlargest(MAX_BALANCE_ROWS).index
+        balance = balance[balance.index.get_level_values(1).isin(shown)]
+    return Plot("Balance", caption, figures.love(balance))
 
 
 def _versions(entries: list[Entry]) -> dict[str, str]:

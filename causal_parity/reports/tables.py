@@ -174,11 +174,12 @@ def _figures(frame: pd.DataFrame, level: float) -> dict[str, list[str]]:
 
 
 def _rounded(value: float, scale: float) -> str:
-    if math.isnan(value):
-        return ""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
     decimals = 2 - math.floor(math.log10(scale))
     if decimals > 7 or abs(value) >= 1e12:
-        return f"{value:.4g}"
+        digits = decimals + 1 + math.floor(math.log10(abs(value) or scale))
+        return f"{value:.{min(max(digits, 1), 10)}g}"
     return f"{value:z.{max(decimals, 0)}f}"
 
 
