@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+import rbridge
 from parity_tests.cases import check, lalonde, pension, simulated, tied
 from pyimpl import OLS, sandwich
 
@@ -73,3 +75,36 @@ def test_a_wrong_variance_factor_differs(monkeypatch):
     right = sandwich.contributions
     monkeypatch.setattr(sandwich, "contributions", lambda *a: right(*a) * (300 / 299) ** 0.5)
     assert check(OLS(), simulated(), "differs").stage == "standard error"
+
+
+ROWS_AND_TEST = """
+frame <- data.frame(y, d, X)
+fit <- estimatr::lm_robust(y ~ d * ., frame, weights = w, se_type = "%s", clusters = %s)
+slopes <- grep(":", names(coef(fit)))
+rows <- cbind(1, X[1:5, ])
+terms <- c(2, slopes)
+list(
+  effects = c(rows %%*%% coef(fit)[terms]),
+  errors = sqrt(rowSums(rows %%*%% fit$vcov[terms, terms] * rows)),
+  wald = sum(coef(fit)[slopes] * solve(fit$vcov[slopes, slopes], coef(fit)[slopes])),
+  anova = unlist(anova(lm(y ~ ., frame, weights = w), lm(y ~ d * ., frame, weights = w))[2, 5:6])
+)"""
+
+
+@pytest.mark.parametrize(
+    ("variance", "in_r", "cluster"),
+    [("classical", "classical", None), ("HC2", "HC2", None), ("HC2", "CR2", "firm")],
+)
+def test_row_effects_and_the_joint_test(variance, in_r, cluster):
+    data, estimator = simulated(weights="w", cluster=cluster), OLS(variance=variance)
+    arrays = {"y": data.y, "d": data.d, "X": data.X, "w": data.weights}
+    code = ROWS_AND_TEST % (in_r, "firm" if cluster else "NULL")
+    r = rbridge.evaluate(code, arrays | {"firm": data.column("firm")}, ["estimatr"]).value
+    hotelling = (30 - 4) / (30 - 1) if cluster else 1
+    for result in (estimator.fit(data), rbridge.fit(estimator, data)):
+        rows, test = result.effects(data.frame[:5]), result.heterogeneity_test()
+        np.testing.assert_allclose(rows.estimate, r["effects"], rtol=1e-8)
+        np.testing.assert_allclose(rows.std_error, r["errors"], rtol=1e-8)
+        np.testing.assert_allclose(test.statistic, hotelling * r["wald"] / 4, rtol=1e-8)
+        if variance == "classical":
+            np.testing.assert_allclose([test.statistic, test.p_value], r["anova"], rtol=1e-8)

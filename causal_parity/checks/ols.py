@@ -18,3 +18,8 @@ def ols(trial: Trial[OLS, OLSResult]) -> Iterator[Stage]:
     yield exact("coefficients", python.coefficients * spread, r.coefficients * spread)
     yield from effect(python, r)
     yield exact("degrees of freedom", python.df, r.df)
+    # The covariance of the effect's terms, in units that are free of the covariates' own.
+    units = spread[1 : len(r.effect_function.coefficients) + 1]
+    ours, theirs = (one.effect_function.covariance * np.outer(units, units) for one in (python, r))
+    yield exact("covariance of the effect's terms", ours, theirs, scale=(1e-4 * r.estimate) ** 2)
+    yield exact("row effects", python.cate, r.cate, scale=float(np.nan_to_num(r.std_error)))

@@ -39,6 +39,8 @@ def ols(estimator: OLS, data: Data) -> RCall[OLSResult]:
             std_error=value["std_error"].item(),
             df=value["df"].item(),
             population_term=value["population_term"].item(),
+            centre=value["centre"],
+            _covariance=np.atleast_2d(value["covariance"]),
         )
 
     return RCall(["estimatr"], code, arrays, read)
