@@ -166,6 +166,11 @@ def test_each_reason_for_a_drop():
     assert reasons(restrict=barred) == {"too few matches allowed by restrict"}
 
 
+def test_small_weights_are_cautioned():
+    with pytest.warns(EstimationWarning, match="about 20 rows"):
+        Matching().fit(data(frame().assign(w=0.05), weights="w"))
+
+
 def test_labels_of_any_kind():
     table = frame().set_index(["site", "w"], drop=False)
     first = table.index[table.d.argmax()], table.index[table.d.argmin()]

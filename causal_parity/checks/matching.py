@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from causal_parity.checks.matching_rules import AsInR
 from causal_parity.stages import GIVEN, TOLERANCE, Level, Stage, equivalent, exact
@@ -19,6 +18,7 @@ from rbridge.wrappers.matching_defects import DEFECTS, IN_ESTIMATE, IN_MATCHES
 
 WORST_ROUNDING = 1e-4
 CAUSES = {
+    "rows": IN_MATCHES,
     "matched sets": IN_MATCHES,
     "pair weights": IN_MATCHES,
     "unadjusted estimate": IN_MATCHES,
@@ -29,13 +29,13 @@ CAUSES = {
 
 def matching(trial: Trial[Matching, MatchingResult]) -> Iterator[Stage]:
     spec, python = trial.estimator, trial.python
-    source, given, has_twin = spec.propensity, {}, True
+    source, has_twin = spec.propensity, True
+    given: dict[str, Any] = {}
     if python.score is not None and not (trial.given or isinstance(source, str | Logit)):
         learner = twin(source, as_learner(source).classifies(True))
         has_twin = learner is not None
         if learner is None or not learner.exact:
-            on_logit = spec.score_scale == "logit_propensity"
-            given = {"score": special.expit(python.score) if on_logit else python.score}
+            given = {"score": python.propensity}
     if not has_twin:
         trial.report_r(**given)
 
@@ -73,7 +73,7 @@ def _stages(
         reasons += [f"Its rule gives its number to {error:.0e}."] * (error > TOLERANCE)
         return replace(found, verdict="explained", detail=" ".join(reasons))
 
-    yield exact("rows", python.supported, r.supported)
+    yield stage("rows", lambda fit: fit.supported, r.supported)
     if python.score is not None:
         yield exact("propensity score", python.score, r.score, level=level)
     order = np.lexsort((r.r_output["match"], r.r_output["focal"]))
@@ -92,9 +92,7 @@ def _stages(
 
 def _score_figures(result: MatchingResult) -> Mapping[str, Figure]:
     """How well the learner predicts: its Brier score, against that of no model at all."""
-    assert result.score is not None
-    on_logit = result.estimator.score_scale == "logit_propensity"
-    errors = (special.expit(result.score) if on_logit else result.score) - result.data.d
+    errors = np.asarray(result.propensity) - result.data.d
     return {
         "propensity error": Figure(float(np.mean(errors**2)), float(result.data.d.var()), 0.02),
         "estimate over seeds": Figure(result.estimate, result.conditional_std_error, 0.5),
@@ -108,7 +106,7 @@ def _balance_reached(trial: Trial[Matching, MatchingResult], given: Mapping[str,
         for k in range(len(fits), n_seeds):
             reseeded = trial.estimator.replace(seed=k * SEED_STRIDE)
             fits.append((trial.fit_python(reseeded, **given), trial.fit_r(reseeded, **given)))
-        ours, theirs = np.array([[np.min(f.balance_p_values) for f in pair] for pair in fits]).T
+        ours, theirs = np.array([[fit.balance_p_values[0] for fit in pair] for pair in fits]).T
         surplus = max(ours.mean() - theirs.mean(), 0)  # doing better is no disagreement
         stage = equivalent("smallest p-value", ours - surplus, theirs, unit=1, least_margin=0.02)
         if stage.verdict != "inconclusive":

@@ -1,5 +1,6 @@
 """R's numbers where its Matching package is wrong, recomputed from a native fit by R's rules."""
 
+import math
 from collections.abc import Collection
 from functools import cached_property
 
@@ -36,6 +37,9 @@ class SpaceInR(Space):
         is_singular = np.linalg.eigvalsh(moments)[0] <= 1e-7
         return np.eye(len(moments)) if is_singular else np.linalg.inv(moments)
 
+    def margin(self) -> float:
+        return self.spec.tie_tolerance
+
     def place(self, exact: Bools, calipers: Floats) -> None:
         if self.spec.tie_tolerance:  # an exact column is one with a caliper of that width
             exact, calipers = np.zeros_like(exact), np.where(exact, 0, calipers)
@@ -61,6 +65,10 @@ class AsInR:
         if not self.rematches:
             return self.python
         return analysis.estimate(self.space, None, self.runtime)
+
+    @property
+    def supported(self) -> Bools:
+        return self.fit.supported
 
     @property
     def sets(self) -> MatchSets:
@@ -94,7 +102,7 @@ class AsInR:
             right = self._variance(self._contrasts(self._right_outcomes), in_r=False)
             rounding = 1e-12 * self.data.y.std()
             if not np.isclose(np.sqrt(right), self.fit.conditional_std_error, 1e-8, rounding):
-                return np.nan
+                return math.nan
         outcomes = self._regression[0] if "regression" in self.defects else self._right_outcomes
         contrasts = self._contrasts(None if "unadjusted" in self.defects else outcomes)
         if has_abadie_imbens(self.spec):
@@ -143,7 +151,7 @@ class AsInR:
         is_target = self.data.target(self.spec.estimand) & self.space.supported
         own = w * (is_target if in_r else np.isin(np.arange(n), focal))
         reuse = np.bincount(match, weights, n)
-        noise = np.full(n, np.average((contrasts - estimate) ** 2, weights=weights) / 2)
+        noise: Floats = np.full(n, np.average((contrasts - estimate) ** 2, weights=weights) / 2)
         if self.spec.variance_matches:
             noise = self._noise(in_r)
         if not self.spec.population and not (in_r and self.spec.by):

@@ -94,5 +94,5 @@ def _resampled(draws: Ints, pool: Ints, n_first: int, orders: Ints, is_last: Boo
 def _median(values: Floats, lengths: Floats) -> float:
     order = np.argsort(values)
     running = np.cumsum(lengths[order])
-    middle = [np.searchsorted(running, running[-1] / 2, side) for side in ("left", "right")]
+    middle = [(running < running[-1] / 2).sum(), (running <= running[-1] / 2).sum()]
     return float(values[order[middle]].mean())

@@ -30,7 +30,7 @@ def fit(spec: Matching, data: Data, given_score: Any, runtime: Runtime) -> Match
 
     matrix, p_values = genetic.search(Index(space, runtime))
     result = estimate(Space(spec, data, score, matrix), model, runtime)
-    return replace(result, balance_p_values=p_values)
+    return replace(result, balance_p_values=tuple(p_values.tolist()))
 
 
 def estimate(space: Space, model: regression.LogitModel | None, runtime: Runtime) -> MatchingResult:

@@ -134,7 +134,7 @@ def _strike(
             for k in range(members.start[point], members.start[point] + int(tree.mass[point])):
                 members.keys[place] = members.listed[place] = members.rows[k]
                 place += 1
-    settled = m = np.int64(0)
+    settled = m = 0
     for place in range(n_tied):
         if not struck[place]:  # R's list is in row order
             select(members.keys, members.listed, settled, n_tied, place)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -59,7 +60,7 @@ def adjusted_outcomes(
             both = np.vstack([among_used, Z[focal] - origin])
             needed = regression.least_squares(both, np.zeros(len(both))).kept
             if needed.sum() > model.kept.sum():
-                lacking = ", ".join(repr(names[k]) for k in np.flatnonzero(needed & ~model.kept))
+                lacking = ", ".join(map(repr, compress(names, needed & ~model.kept)))
                 raise InputError(
                     f"The bias adjustment is not identified: the {len(used):,} "
                     f"{('control', 'treated')[arm]} row(s) used as matches do not vary in "

@@ -13,7 +13,7 @@ from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
 from pyimpl.learners.linear import Logit
 from pyimpl.learners.scikit import LearnerLike
-from pyimpl.matching.result import MatchingResult
+from pyimpl.matching.result import MatchingResult, flat_labels
 from pyimpl.options import Count, Positive, Range, Seed
 from pyimpl.runtime import Runtime
 
@@ -135,7 +135,7 @@ class Matching(Estimator[MatchingResult]):
         if not data.index.is_unique:
             raise InputError("restrict needs unique row labels. Call reset_index() on the frame.")
         labels = pd.Series([label for rule in self.restrict for label in rule[:2]], dtype=object)
-        rows = data.index.to_flat_index().get_indexer(pd.Index(labels))
+        rows = flat_labels(data).get_indexer(pd.Index(labels))
         if (rows < 0).any():
             unknown = labels[rows.argmin()]
             raise InputError(f"restrict names row {unknown!r}, which is not among the row labels.")

@@ -18,6 +18,7 @@ from pyimpl.rstream import RStream
 from pyimpl.runtime import kernel
 
 POPULATION = 32
+STAGE = 10  # generations between steps of the progress bar
 DECADES = (-1.0, 3.0)  # the weights are searched on a log scale, from 0.1 to 1,000
 
 
@@ -86,19 +87,24 @@ def search(index: Index) -> tuple[Floats, Floats]:
         return np.asarray(-np.log(p_values + 1e-300) @ 0.6 ** np.arange(p_values.shape[1]))
 
     rng = np.random.default_rng(RStream.seeded(spec.seed).seed())
-    start = rng.uniform(*DECADES, size=(POPULATION, width))
-    start[0] = 0  # so that the result is never worse than inverse variances
-    optimize.differential_evolution(
-        loss,
-        [DECADES] * width,
-        maxiter=spec.n_generations if width > 1 else 0,
-        init=start,
-        tol=0,
-        polish=False,
-        rng=rng,
-        updating="deferred",
-        vectorized=True,
-    )
+    population = rng.uniform(*DECADES, size=(POPULATION, width))
+    population[0] = 0  # so that the result is never worse than inverse variances
+
+    def evolve(done: int) -> None:
+        population[:] = optimize.differential_evolution(
+            loss,
+            [DECADES] * width,
+            maxiter=min(STAGE, spec.n_generations - done),
+            init=population,
+            tol=0,
+            polish=False,
+            rng=rng,
+            updating="deferred",
+            vectorized=True,
+        ).population
+
+    stages = range(0, spec.n_generations, STAGE)
+    index.runtime.collect(map(evolve, stages), len(stages), "Searching for a metric")
     stretches, p_values = map(np.concatenate, zip(*tried, strict=True))
     best = np.lexsort(-p_values.round(12).T[::-1])[0]
     weights = np.ones(len(free))

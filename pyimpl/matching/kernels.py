@@ -26,15 +26,15 @@ class Scratch(NamedTuple):
     pending: Ints  # and the mask of those not yet visited
     read: Ints  # (leaf, mask of its candidates) for each leaf that has any
     distances: Floats  # and the distances to its slots
-    best_distance: Floats
-    best_mass: Floats
+    best: Floats  # (distance, mass) of the nearest points, in a heap with the farthest first
 
 
 class Found(NamedTuple):
-    """How far a query has come. Until it has the mass that it needs, its radius is `FAR`."""
+    """How far a query has come. While it is still `lacking` mass, its radius is `FAR`."""
 
     n_read: int
     n_best: int
+    lacking: float
     radius: float
 
 
@@ -49,28 +49,44 @@ def _nearest_slot(distances: Floats, mask: int) -> int:
 
 
 @inlined
-def _admit(tree: Tree, scratch: Scratch, found: Found, leaf: int, mask: int, need: float) -> Found:
+def _push(heap: Floats, size: int, distance: float, mass: float) -> None:
+    while size and heap[(size - 1) // 2, 0] < distance:
+        parent = (size - 1) // 2
+        heap[size, 0], heap[size, 1], size = heap[parent, 0], heap[parent, 1], parent
+    heap[size, 0], heap[size, 1] = distance, mass
+
+
+@inlined
+def _pop(heap: Floats, last: int) -> None:
+    at = 0
+    while 2 * at + 1 < last:
+        child = 2 * at + 1 + (heap[2 * at + 2, 0] > heap[2 * at + 1, 0])
+        if heap[child, 0] <= heap[last, 0]:
+            break
+        heap[at, 0], heap[at, 1], at = heap[child, 0], heap[child, 1], child
+    heap[at, 0], heap[at, 1] = heap[last, 0], heap[last, 1]
+
+
+@inlined
+def _admit(tree: Tree, scratch: Scratch, found: Found, leaf: int, mask: int) -> Found:
     """Take in the slots in `mask` of a leaf whose distances have just been written."""
-    n_read, n_best, radius = found
-    distances, best, masses = scratch.distances[n_read], scratch.best_distance, scratch.best_mass
+    n_read, n_best, lacking, radius = found
+    distances, best = scratch.distances[n_read], scratch.best
     mask &= at_most(distances, radius + tree.tolerance) & tree.alive[tree.levels[0] + leaf]
     scratch.read[n_read, 0], scratch.read[n_read, 1] = leaf, mask
     n_read += mask != 0
     mask &= at_most(distances, radius)
     while mask:
-        slot, j = _nearest_slot(distances, mask), n_best
-        while j > 0 and best[j - 1] > distances[slot]:
-            best[j], masses[j] = best[j - 1], masses[j - 1]
-            j -= 1
-        best[j], masses[j] = distances[slot], tree.mass[leaf * SLOTS + slot]
-        n_best, lacking = n_best + 1, need
-        for j in range(n_best):
-            lacking -= masses[j]
-            if lacking <= 0:
-                n_best, radius = j + 1, best[j]
-                break
+        slot = _nearest_slot(distances, mask)
+        mass = tree.mass[leaf * SLOTS + slot]
+        _push(best, n_best, distances[slot], mass)
+        n_best, lacking = n_best + 1, lacking - mass
+        while n_best > 1 and lacking + best[0, 1] <= 0:
+            n_best, lacking = n_best - 1, lacking + best[0, 1]
+            _pop(best, n_best)
+        radius = best[0, 0] if lacking <= 0 else FAR
         mask &= at_most(distances, radius) & ~(1 << slot)
-    return Found(n_read, n_best, radius)
+    return Found(n_read, n_best, lacking, radius)
 
 
 @inlined
@@ -104,12 +120,15 @@ def nearest(
     point, low, last, x = query[0], query[1], query[2] - 1, scratch.x
     for k in range(len(x)):
         x[k] = tree.lows[tree.levels[0] + point // SLOTS, k, point % SLOTS]
-    found, rules = Found(0, 0, FAR), range(tree.ruled_start[point], tree.ruled_start[point + 1])
+    found, rules = (
+        Found(0, 0, need, FAR),
+        range(tree.ruled_start[point], tree.ruled_start[point + 1]),
+    )
     for rule in rules:  # each set distance is read as a leaf of one point
         other = tree.ruled[rule]
         if low <= other <= last:
             scratch.distances[found.n_read, other % SLOTS] = tree.ruled_distance[rule]
-            found = _admit(tree, scratch, found, other // SLOTS, 1 << other % SLOTS, need)
+            found = _admit(tree, scratch, found, other // SLOTS, 1 << other % SLOTS)
 
     top = n_opened = 0
     while low >> BITS * (top + 1) < last >> BITS * (top + 1):
@@ -132,7 +151,7 @@ def nearest(
             for rule in rules:
                 if tree.ruled[rule] // SLOTS == node:
                     in_pool &= ~(1 << tree.ruled[rule] % SLOTS)
-            found = _admit(tree, scratch, found, node, in_pool, need)
+            found = _admit(tree, scratch, found, node, in_pool)
             level, node = 1, node // SLOTS
         while level <= top:  # on to the nearest slot within reach, or back up
             bounds = scratch.bounds[level]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.data import Data
@@ -16,6 +17,8 @@ from pyimpl.result import Result, figure
 
 if TYPE_CHECKING:
     from pyimpl.matching.estimator import Matching
+
+SMALL_WEIGHT = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -33,20 +36,25 @@ class MatchingResult(Result):
     supported: Bools
     score: Floats | None = None
     matrix: Floats | None = None
-    balance_p_values: Floats | None = None  # what the genetic search raised, from the smallest
+    balance_p_values: tuple[float, ...] = ()  # what a genetic search raised, from the smallest
 
     @classmethod
     def build(cls, **fields: Any) -> Self:
-        """The result, with a note on any rows that its estimate leaves out."""
+        """The result, with what must be said of the rows that it leaves out and of its weights."""
         result = cls(**fields)
-        n_target = int(result.data.target(result.estimator.estimand).sum())
-        if result.n_matched == n_target:
-            return result
-        note = (
-            f"{n_target - result.n_matched:,} of {n_target:,} rows were not matched (see "
-            f"`dropped`), so this is the {result.estimand} of the other {result.n_matched:,}."
-        )
-        return replace(result, notes=(*result.notes, note))
+        n_target, notes = int(result.data.target(result.estimator.estimand).sum()), []
+        if (n_matched := result.n_matched) < n_target:
+            notes.append(
+                f"{n_target - n_matched:,} of {n_target:,} rows were not matched (see `dropped`), "
+                f"so this is the {result.estimand} of the other {n_matched:,}."
+            )
+        cautions = list(result.cautions)
+        if (mean_weight := result.sets.weights.mean()) < SMALL_WEIGHT:
+            cautions.append(
+                f"Weights count towards n_matches, and these average {mean_weight:.2g}, so each "
+                f"match takes about {1 / mean_weight:,.0f} rows. Rescale them to a mean of 1."
+            )
+        return replace(result, notes=tuple(notes), cautions=tuple(cautions))
 
     @classmethod
     def from_pairs(cls, focal: Ints, matches: Ints, *, data: Data, **fields: Any) -> Self:
@@ -63,6 +71,12 @@ class MatchingResult(Result):
     def n_pairs(self) -> int:
         """The length of `pairs()`, without building it."""
         return int(self.sets.sizes.sum())
+
+    @property
+    def propensity(self) -> Floats | None:
+        """The score as probabilities."""
+        is_logit = self.score is not None and self.estimator.score_scale == "logit_propensity"
+        return np.asarray(special.expit(self.score)) if is_logit else self.score
 
     @property
     def weights(self) -> "pd.Series[float]":
@@ -99,7 +113,7 @@ class MatchingResult(Result):
     def pairs(self) -> pd.DataFrame:
         """The row labels of each matched pair, and its weight. Ties make several pairs."""
         treated, control, weights = self.sets.pairs_by_arm(self.data.d == 1)
-        labels = self.data.index.to_flat_index()
+        labels = flat_labels(self.data)
         return pd.DataFrame(
             {"treated": labels[treated], "control": labels[control], "weight": weights}
         )
@@ -178,3 +192,8 @@ def require_overlap(score: Floats, data: Data) -> None:
             f"The covariates separate the arms of {data.treatment!r} completely, so no row has a "
             "match with a similar propensity score. Leave out the covariates that determine it."
         )
+
+
+def flat_labels(data: Data) -> "pd.Index[Any]":
+    """The row labels, as tuples where they have several levels."""
+    return data.index.to_flat_index() if isinstance(data.index, pd.MultiIndex) else data.index

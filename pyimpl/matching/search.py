@@ -111,8 +111,7 @@ class Index:
             np.empty(depth, dtype=np.int64),
             np.empty((n_leaves, 2), dtype=np.int64),
             np.empty((n_leaves, SLOTS)),
-            np.empty(size),
-            np.empty(size),
+            np.empty((size, 2)),
         )
 
     @cached_property
@@ -147,7 +146,7 @@ class Index:
         scratch, bounds = self.scratch(), self.bounds(queries, screen)
         counts, parts, done, n_opened = np.empty(len(queries), dtype=np.int64), [], 0, 0
         while done < len(queries):
-            runs = np.empty((8 * len(queries) + len(scratch.best_mass), 2), dtype=np.int32)
+            runs = np.empty((8 * len(queries) + len(scratch.best), 2), dtype=np.int32)
             asked = queries, need, bounds, done
             done, n_runs, opened = kernels.search_tree(tree, scratch, *asked, counts, runs)
             parts.append(runs[:n_runs].copy())

@@ -68,10 +68,14 @@ class Space:
         second_moments = standardised @ standardised.T / standardised.shape[1]
         return np.linalg.pinv(second_moments, SINGULAR, hermitian=True)
 
+    def margin(self) -> float:
+        """How far the common support reaches past its ends: R's margin, unless the column is tiny."""
+        return self.spec.tie_tolerance * min(1.0, float(self.columns[0].std()) / 1e-3)
+
     def _support(self) -> Bools:
         if not self.spec.common_support:
             return np.ones(len(self.treated), dtype=bool)
-        first, margin = self.columns[0], self.spec.tie_tolerance
+        first, margin = self.columns[0], self.margin()
         arms = first[self.treated], first[~self.treated]
         low, high = max(map(np.min, arms)) - margin, min(map(np.max, arms)) + margin
         supported: Bools = (low <= first) & (first <= high)

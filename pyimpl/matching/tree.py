@@ -36,7 +36,8 @@ def plant(
     points: Floats, mass: Floats, n_metric: int, ruled: Ints, distances: Floats, tolerance: float
 ) -> Tree:
     """The tree over points that are already in its order."""
-    lows, highs = [_slotted(points)], []
+    lows = [_slotted(points)]
+    highs: list[Floats] = []
     while len(lows[0]) > 1:
         highs.insert(0, _slotted((highs or lows)[0].max(axis=2)))
         lows.insert(0, _slotted(lows[0].min(axis=2)))

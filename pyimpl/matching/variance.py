@@ -11,6 +11,8 @@ from pyimpl.matching.search import Index
 from pyimpl.matching.sets import MatchSets
 from pyimpl.matching.space import distinct
 
+MOST_NEIGHBOURS = 64
+
 
 def conditional(index: Index, sets: MatchSets, effects: Effects, y: Floats) -> float:
     """The variance given the matching columns, with the weights taken as sampling weights.
@@ -22,7 +24,7 @@ def conditional(index: Index, sets: MatchSets, effects: Effects, y: Floats) -> f
     own[sets.focal] = effects.weights
     factors, heterogeneity = (own + sets.reuse) ** 2, 0.0
     if spec.population:
-        heterogeneity = effects.weights**2 @ (effects.unit - effects.estimate) ** 2
+        heterogeneity = float(effects.weights**2 @ (effects.unit - effects.estimate) ** 2)
         counted = own**2 + sets.weights**2 * sets.spread((effects.weights / sets.totals) ** 2)
         factors = np.where(factors > counted * (1 + 1e-14), factors - counted, 0.0)
     if spec.variance_matches:
@@ -42,8 +44,8 @@ def own_arm_neighbours(index: Index, rows: Ints) -> MatchSets:
     )
     size = np.minimum(space.spec.variance_matches, totals.min(axis=1))[group]
     need = np.minimum(size + space.weights[rows], totals[group, treated * 1] * (1 - 1e-12))
-    is_alone = (space.arm_totals()[group, treated * 1] < 2) | (size == 0)
-    return index.search(rows, treated, np.where(is_alone, np.inf, need))
+    has_others = (space.arm_totals()[group, treated * 1] > 1) & (size > 0)
+    return index.search(rows[has_others], treated[has_others], need[has_others])
 
 
 def outcome_variances(index: Index, rows: Ints, y: Floats) -> Floats:
@@ -83,7 +85,7 @@ def with_estimated_score(
     fit = regression.solve(lambda rows: scores[rows].copy(), influence, runtime=index.runtime)
     left, n = influence - scores @ fit.coefficients, np.count_nonzero(influence)
     unexplained = (left @ left) / (influence @ influence) * n / max(n - fit.kept.sum(), 1)
-    slope = {"ATE": 0, "ATT": 1 - p, "ATC": -p}[estimand]  # of the log chance of being a target
+    slope = {"ATE": 0 * p, "ATT": 1 - p, "ATC": -p}[estimand]  # of the log chance to be a target
     g = (slope * influence) @ design @ model.solution.whitener / len(sets.focal)
     return float(known * min(unexplained, 1) + g @ g)
 
@@ -103,7 +105,7 @@ def _influence(index: Index, sets: MatchSets, effects: Effects, outcomes: Floats
 
 
 def _smooth(index: Index, rows: Ints, arm: bool, y: Floats) -> Floats:
-    """E(y | score) in an arm at these rows, from √n neighbours.
+    """E(y | score) in an arm at these rows, from √n neighbours or `MOST_NEIGHBOURS`.
 
     Rows with equal covariates match each other, whatever the logit, so they use only each other.
     """
@@ -115,7 +117,7 @@ def _smooth(index: Index, rows: Ints, arm: bool, y: Floats) -> Floats:
     n_twins = np.bincount(twins, in_arm)[twins]
     means = np.bincount(twins, y * in_arm)[twins] / np.maximum(n_twins, 1)
     rows = rows[((n_twins == 0) | (np.bincount(twins)[twins] == 1))[rows]]
-    size = np.ceil(np.sqrt(in_arm.sum()))
+    size = min(np.ceil(np.sqrt(in_arm.sum())), MOST_NEIGHBOURS)
     for searched in _widening(index):
         near = searched.search(rows, np.full(len(rows), arm), np.full(len(rows), size))
         means[near.focal] = near.moments(y).mean

@@ -30,6 +30,8 @@ for (rows in members) {
   )
 }
 
+if (..common_support.. && sd(columns[, 1]) < 1e-3) faults["scale"] <- TRUE
+
 listed <- function(fit, rows) {  # fit is NA when nothing is matched
   if (is.list(fit)) cbind(rows[fit$MatchLoopC[, 1]], rows[fit$MatchLoopC[, 2]], fit$weights)
 }
@@ -50,5 +52,5 @@ list(
   estimate = fit$est, std_error = fit[["se"]], paired_std_error = fit$se.standard,
   unadjusted_estimate = fit$est.noadj, focal = pairs[, 1], match = pairs[, 2],
   pair_weights = pairs[, 3], dropped_for_support = setdiff(seq_along(y), kept), score = score,
-  matrix = metric, balance_p_values = search$value, faults = as.list(faults)
+  matrix = metric, balance_p_values = as.numeric(search$value), faults = as.list(faults)
 )

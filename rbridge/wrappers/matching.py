@@ -152,9 +152,11 @@ def _score(
     if estimator.score_scale is None:
         return None, prelude
     as_probability = estimator.score_scale == "propensity"
-    if given is not None or isinstance(source, str):
-        arrays["probability"] = data.column(source) if given is None else np.asarray(given, float)
-        probability = "probability"
+    probability = "probability"
+    if given is not None:
+        arrays[probability] = np.asarray(given, dtype=np.float64)
+    elif isinstance(source, str):
+        arrays[probability] = data.column(source)
     elif isinstance(source, Logit):
         logit = "glm.fit(cbind(1, scale(X, scale = FALSE)), d, w, family = quasibinomial())"
         return Code(f"{logit}${'fitted.values' if as_probability else 'linear.predictors'}"), ""
@@ -201,6 +203,6 @@ def _read(estimator: Matching, data: Data, is_fitted: bool, value: Any) -> Match
         supported=supported,
         score=value["score"],
         matrix=value["matrix"],
-        balance_p_values=value["balance_p_values"],
+        balance_p_values=tuple(value["balance_p_values"].tolist()),
         cautions=tuple(DEFECTS[name] for name in found),
     )

@@ -11,8 +11,8 @@ from pyimpl.data import Data
 from pyimpl.matching.estimator import Matching
 
 IN_MATCHES = {
-    "scale": "R standardises in one pass and with a floor, which distorts a column that is tiny, "
-    "or far from zero for its spread.",
+    "scale": "R's one-pass variance and fixed tolerances distort a column that is tiny, or far "
+    "from zero for its spread.",
     "singular": "R replaces the Mahalanobis metric with inverse variances when columns are "
     "collinear.",
     "near_exact": "R's exact matching joins values that differ by less than the tie tolerance.",
