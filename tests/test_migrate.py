@@ -146,6 +146,7 @@ def test_application(migrated):
     assert "unit of the weights" in weighted.why()
     assert failed.reason == "The call failed in R."
     assert (grouped.result.estimator.groups, grouped.result.data.names) == ("site", ("age",))
+    assert [one.result.estimator.shrinkage for one in (supported, grouped)] == [2.5, 3]
     assert "use.ranef" in mixed.reason
 
 
@@ -211,9 +212,13 @@ def test_a_biased_random_learner_differs(monkeypatch):
 
 
 def test_a_fit_that_refuses_its_data_is_left_out_of_the_files():
-    code = "twin <- d; confounded <- lm(y ~ d + twin); plain <- lm(y ~ d)"
+    code = """
+    twin <- d; confounded <- lm(y ~ d + twin)
+    rows <- data.frame(y); plain <- lm(rows$y ~ d)
+    """
     migration = migrate(script(code), "out", treatment="d")
     assert verdicts(migration) == {"confounded": "not translated", "plain": "agrees"}
+    assert migration.calls[1].result.data.outcome == "y"
     assert "not identified" in migration.calls[0].reason
     assert [one.__name__ for one in runpy.run_path("out/analysis.py")["ANALYSES"]] == ["plain"]
 

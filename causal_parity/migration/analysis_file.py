@@ -48,14 +48,7 @@ def files(script: str, steps: Iterable[Step], failure: str | None) -> dict[str, 
         remarks += comment(f"The script did not finish, so any later calls are missing. {failure}")
     sections = [
         '"""An R analysis in Python. It needs no R; report.md compares its results with R\'s."""',
-        "\n".join([*["import json"] * bool(writer.inputs), "from pathlib import Path"]),
-        "\n".join(
-            [*["import numpy as np"] * ("pyimpl.folds" in writer.imports), "import pandas as pd"]
-        ),
-        "\n".join(
-            f"from {module} import {', '.join(sorted(names, key=lambda name: (not name.isupper(), name)))}"
-            for module, names in sorted(writer.imports.items())
-        ),
+        *writer.import_blocks(),
         "HERE = Path(__file__).parent",
         "\n".join([*remarks, *reading]),
         "\n".join(statement(f"data_{k + 1} = ", data, 0) for k, data in enumerate(writer.data)),
@@ -108,6 +101,16 @@ class _Writer:
                 statement("return ", fit),
             ]
         )
+
+    def import_blocks(self) -> list[str]:
+        """The standard library's, the other libraries' and ours, in the order that isort wants."""
+        standard = [*["import json"] * bool(self.inputs), "from pathlib import Path"]
+        numpy = ["import numpy as np"] * ("pyimpl.folds" in self.imports)
+        ours = []
+        for module, names in sorted(self.imports.items()):
+            capitals_first = sorted(names, key=lambda name: (not name.isupper(), name))
+            ours.append(f"from {module} import {', '.join(capitals_first)}")
+        return ["\n".join(lines) for lines in (standard, [*numpy, "import pandas as pd"], ours)]
 
     def _import(self, module: str, *names: str) -> None:
         self.imports.setdefault(module, set()).update(names)

@@ -96,6 +96,10 @@ local(envir = new.env(parent = baseenv()), {
 
   watch_bartc <- function(kind, frame, call, caller, definition) {
     written <- supplied(definition, call, frame, caller)
+    # R reads `k =` as short for keepCall, and bartc as the sampler's k.
+    if (!"keepCall" %in% names(call) && "k" %in% names(call)) {
+      names(written)[names(written) == "keepCall"] <- "k"
+    }
     state <- random_state()
     record(kind, frame, call, function(result) {
       c(describe_bartc(result, written, frame, caller), list(state = state))

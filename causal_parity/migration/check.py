@@ -1,6 +1,7 @@
 """Compare a migrated call's result with the numbers that the script itself got."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +17,7 @@ from causal_parity.trial import SEED_STRIDE
 from pyimpl.arrays import Floats
 from pyimpl.errors import InputError
 from pyimpl.result import Result
-from rbridge.errors import RError
+from rbridge.errors import RError, RWarning
 
 LOOKS = (5, 20)  # the numbers of seeds: more only if the first margin is missed
 MARGIN_IN_SPREADS = 4
@@ -140,7 +141,8 @@ def _within_margin(
 def _explained(translation: Translation, final: list[Figure], found: list[Stage]) -> list[Stage]:
     """A figure is explained if the bridge gets the script's number, and `compare` explains it."""
     try:
-        comparison = compare(translation.estimator, translation.data, **translation.given)
+        with warnings.catch_warnings(action="ignore", category=RWarning):  # the script gave them
+            comparison = compare(translation.estimator, translation.data, **translation.given)
     except (InputError, RError):
         return found
     if comparison.verdict != "explained":

@@ -24,6 +24,7 @@ describe_match <- function(result, given, written, definition, frame, caller) {
       columns(given[[name]], written[[name]], caller, name)
     }),
     estimate = result$est, std_error = result[["se"]], paired_std_error = result$se.standard,
+    reuses_matches = !is.null(given[["match.out"]]),
     treated = result$index.treated, control = result$index.control
   )
 }
@@ -43,7 +44,9 @@ describe_lm <- function(result, frame, treatment) {
 
   weights <- result$weights
   used <- if (is.null(weights)) TRUE else weights != 0  # as lm counts its rows
-  taken <- function(name, values) list(column(name, values[used]))
+  taken <- function(name, values) {
+    list(column(sub("^[\\w.]+[$]([\\w.]+)$", "\\1", name, perl = TRUE), values[used]))  # rows$x is x
+  }
   # A variable that enters on its own stays one column, as it is in the script's data.
   of_term <- function(term) {
     coded <- which(term_of == term)

@@ -34,8 +34,8 @@ def translate(record: Record) -> Translation:
     columns = {name: names[0] for name in ("groups", "propensity") if (names := roles.pop(name))}
     if has_own_score:
         del arguments["method.trt"]
-    arguments |= _sampler(facts, fits_score=arguments.get("method.trt") == "bart")
-    options = bartcause.options_from_r(arguments) | columns
+    arguments |= _sampler(facts, arguments.get("method.trt"))
+    options: dict[str, Any] = bartcause.options_from_r(arguments) | columns
     # No seed of ours repeats dbarts's draws, so the script's is kept only if it is a number.
     seed = arguments["seed"] if np.isfinite(arguments["seed"]) else seed_of(facts["state"])
     estimator = BART(**options, seed=0 if seed is None or isinstance(seed, tuple) else int(seed))
@@ -56,16 +56,20 @@ def translate(record: Record) -> Translation:
     return translation if facts["observed"] is None else _given_draws(translation, facts)
 
 
-def _sampler(facts: Mapping[str, Any], fits_score: bool) -> dict[str, Any]:
+def _sampler(facts: Mapping[str, Any], score_method: str | None) -> dict[str, Any]:
     """The samplers' settings. Our two forests share them all, except for the outcome's k."""
     shared, outcome, score = (
         {name: x for name, x in settings(facts[part]).items() if name not in REPORTING}
         for part in ("sampler", "outcome_sampler", "score_sampler")
     )
+    if score_method == "glm" and score:
+        raise InputError(
+            "The args.trt of a glm have no counterpart. Pass its scores as method.trt."
+        )
     outcome, score = shared | outcome, shared | score
     for name in outcome.keys() - {row.r for row in bartcause.ARGUMENTS}:
         raise InputError(f"bartc's {name} has no counterpart.")
-    if fits_score and score != {name: x for name, x in outcome.items() if name != "k"}:
+    if score_method == "bart" and score != {name: x for name, x in outcome.items() if name != "k"}:
         raise InputError(
             "BART's two forests share their settings, and only the outcome's takes k. Set the "
             "others in the call itself, and k in args.rsp."
@@ -74,7 +78,7 @@ def _sampler(facts: Mapping[str, Any], fits_score: bool) -> dict[str, Any]:
 
 
 def _given_draws(translation: Translation, facts: Mapping[str, Any]) -> Translation:
-    """Add our summaries of R's draws. Where R's are wrong, our sampler is held to the right ones."""
+    """Add our summaries of R's draws. Where R's are wrong, the right ones are the target."""
     data, fits = translation.data, (facts["observed"][None], facts["counterfactual"][None])
     sigma = None if facts["sigma"] is None else facts["sigma"].reshape(1, -1)
     draws = Draws(np.where(data.d, *fits[::-1]), np.where(data.d, *fits), sigma)

@@ -9,6 +9,7 @@ from causal_parity.migration import from_mlr3
 from causal_parity.migration.capture import Record, settings
 from causal_parity.migration.check import given_stages
 from causal_parity.migration.translation import Table, Translation, seed_of
+from causal_parity.stages import Stage
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.dml import DML, DMLResult
@@ -27,7 +28,7 @@ def translate(record: Record) -> Translation:
     if model is None:
         raise InputError(f"The model {facts['class'][0]} has no counterpart.")
     table = (*doubleml.ARGUMENTS[model], *doubleml.SUBGROUPS)
-    options = {"model": model} | from_r(table, settings(facts["settings"]))
+    options: dict[str, Any] = {"model": model} | from_r(table, settings(facts["settings"]))
     in_r = {
         target: facts["learners"][slot]
         for target, slot in doubleml.LEARNERS[model].items()
@@ -38,7 +39,7 @@ def translate(record: Record) -> Translation:
         for target, theirs in in_r.items()
     }
     data, notes = _data(record, list(learners.values()))
-    estimator = DML(**options, **learners)
+    estimator = DML(**options).replace(**learners)
     for role in estimator.roles(data):
         if role.binary and in_r[role.target]["key"][0].startswith("regr."):
             regression = role.learner.replace(task="regression")
@@ -62,7 +63,8 @@ def translate(record: Record) -> Translation:
         or (len(data.treatment_names) > 1 and not _are_linear(list(learners.values())))
     )
 
-    predictions, stages = {}, ()
+    predictions: dict[str, Floats] = {}
+    stages: tuple[Stage, ...] = ()
     if is_random:
         predictions = _predictions(facts["predictions"], estimator, data)
         result = estimator.fit(data, folds=folds, predictions=predictions, progress=False)
@@ -96,7 +98,9 @@ def _data(record: Record, learners: list[Learner]) -> tuple[Data, tuple[str, ...
             )
         notes = (f"ranger reads a factor as the numbers of its levels, so {listed} hold(s) those.",)
         columns["covariates"] = [
-            (one.cat.codes + 1).where(one.notna()).rename(one.name) if one.name in factors else one
+            (one.cat.codes + 1).where(one.notna()).rename(str(one.name))
+            if one.name in factors
+            else one
             for one in columns["covariates"]
         ]
     table = Table()

@@ -15,15 +15,16 @@ from rbridge.wrappers.matching_defects import DEFECTS, has_abadie_imbens
 
 R_TOLERANCE = 2.0**-26
 PASSED_ON = ("BiasAdjust", "sample")  # what Matchby can hand to Match, group by group
+REUSES_MATCHES = "R took its matches from match.out. Here they are found anew, by these options."
 
 
 def translate(record: Record) -> Translation:
     facts, arguments = record.facts, _arguments(record)
     if not record.columns("Y"):
         raise InputError("The call has no outcome Y, so it estimates no effect.")
-    notes: tuple[str, ...] = ()
+    notes = [REUSES_MATCHES] if facts["reuses_matches"].item() else []
     if arguments["estimand"] not in get_args(Estimand):
-        notes = (f"R does not know the estimand {arguments['estimand']!r}, and gave the ATT.",)
+        notes.append(f"R does not know the estimand {arguments['estimand']!r}, and gave the ATT.")
         arguments["estimand"] = "ATT"
     # In a caliper by column, these names would mean a score that `Matching` fits itself.
     table = Table(reserved=SCORES if np.size(arguments["caliper"]) > 1 else ())
@@ -54,7 +55,7 @@ def translate(record: Record) -> Translation:
         else None,
         earlier={} if is_random else {"matched pairs": (_pairs, r_pairs)},
         is_random=is_random,
-        notes=notes,
+        notes=tuple(notes),
     )
 
 

@@ -27,7 +27,7 @@ Data preparation was captured, not translated: the tables hold what R passed to 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Call:
-    """One call of the script: its function's result and stages, or the `reason` that it has none."""
+    """One call of the script: its result and stages, or the `reason` that it has none."""
 
     name: str  # of its function in analysis.py
     code: str  # as the script wrote it

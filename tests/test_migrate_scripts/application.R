@@ -11,6 +11,7 @@ fit_model <- function(.data, estimand, rule = "none", ...) {
     bartCause::bartc(
       response = .data$score, treatment = .data$treated, confounders = confounders,
       estimand = estimand, commonSup.rule = rule, keepTrees = TRUE, seed = 2, ...,
+      args.rsp = list(k = 2.5),
       n.chains = 2, n.burn = 100, n.samples = 100, n.trees = 30, n.threads = 1, verbose = FALSE
     ),
     error = function(error) NULL
@@ -23,7 +24,7 @@ failed <- fit_model(people, "everyone")
 
 library(bartCause)
 grouped <- bartc(score, treated, age, data = people, group.by = site, use.ranef = FALSE,
-                 method.trt = "glm", args.rsp = list(k = 3), n.chains = 2, n.burn = 100,
+                 method.trt = "glm", k = 3, n.chains = 2, n.burn = 100,
                  n.samples = 100, n.threads = 1, verbose = FALSE)
 mixed <- bartc(score, treated, age, data = people, group.by = site, use.ranef = TRUE,
                n.chains = 1, n.burn = 5, n.samples = 5, n.threads = 1, verbose = FALSE)

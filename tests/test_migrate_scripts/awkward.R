@@ -5,7 +5,8 @@ set.seed(5)
 n <- 80
 rows <- data.frame(rnorm(n), rbinom(n, 1, 0.4), rnorm(n), runif(n) * 1e9, rexp(n) * 1e-3,
                    sample(c("=cmd", "NA", "", "é"), n, TRUE), rnorm(n))
-names(rows) <- c('"); system("x', "treat", "<script>", "=1+1", "a_b%", "größe", 'line\nbreak"""\\')
+names(rows) <- c('"); system("x', "treat", "<script>", "=1+1", "a_b%", "größe",
+                 'line\nbreak"""\\')
 y <- rows[[1]]
 d <- rows$treat
 X <- rows[c(3, 5, 7)]

@@ -23,13 +23,14 @@ data_iv <- DoubleMLData$new(pension, y_col = "net_tfa", d_cols = "p401", z_cols 
 set.seed(123)
 lasso <- lrn("regr.cv_glmnet", nfolds = 5, s = "lambda.min")
 lasso_class <- lrn("classif.cv_glmnet", nfolds = 5, s = "lambda.min")
-dml_plr <- suppressWarnings(DoubleMLPLR$new(data_flexible, ml_g = lasso, ml_m = lasso_class, n_folds = 3))
+dml_plr <- DoubleMLPLR$new(data_flexible, ml_g = lasso, ml_m = lasso_class, n_folds = 3)
 dml_plr$fit(store_predictions = TRUE)
 dml_plr$summary()
 
-dml_plr <- DoubleMLPLR$new(data_base, lrn("regr.xgboost", nrounds = 15, objective = "reg:squarederror"),
-                           lrn("classif.xgboost", nrounds = 10, eta = 0.1, eval_metric = "logloss"),
-                           n_folds = 3)
+dml_plr <- DoubleMLPLR$new(
+  data_base, lrn("regr.xgboost", nrounds = 15, objective = "reg:squarederror"),
+  lrn("classif.xgboost", nrounds = 10, eta = 0.1, eval_metric = "logloss"), n_folds = 3
+)
 dml_plr$fit()
 print(dml_plr$confint())
 
