@@ -57,7 +57,8 @@ def against_r():
     for binary in (False, True):
         data = simulated(100_000, 8, binary)
         for replacement in (True, False):
-            work = f"Propensity, 100,000 x 8{' binary' * binary}, {'with' if replacement else 'no'} replacement"
+            reuse = "with" if replacement else "no"
+            work = f"Propensity, 100,000 x 8{' binary' * binary}, {reuse} replacement"
             estimator = Matching(estimand="ATT", metric="propensity", replacement=replacement)
             theirs = r_seconds(
                 MATCHIT.format(str(replacement).upper()), inputs(data), ["MatchIt"], 2

@@ -107,8 +107,8 @@ def _balance_reached(trial: Trial[Matching, MatchingResult], given: Mapping[str,
             reseeded = trial.estimator.replace(seed=k * SEED_STRIDE)
             fits.append((trial.fit_python(reseeded, **given), trial.fit_r(reseeded, **given)))
         ours, theirs = np.array([[fit.balance_p_values[0] for fit in pair] for pair in fits]).T
-        surplus = max(ours.mean() - theirs.mean(), 0)  # doing better is no disagreement
-        stage = equivalent("smallest p-value", ours - surplus, theirs, unit=1, least_margin=0.02)
+        capped = np.minimum(ours, theirs)  # doing better is no disagreement
+        stage = equivalent("smallest p-value", capped, theirs, unit=1, least_margin=0.02)
         if stage.verdict != "inconclusive":
             break
     return replace(stage, python=float(ours.mean()))

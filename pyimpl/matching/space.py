@@ -69,7 +69,7 @@ class Space:
         return np.linalg.pinv(second_moments, SINGULAR, hermitian=True)
 
     def margin(self) -> float:
-        """How far the common support reaches past its ends: R's margin, unless the column is tiny."""
+        """How far the common support reaches past its ends: as in R, unless the column is tiny."""
         return self.spec.tie_tolerance * min(1.0, float(self.columns[0].std()) / 1e-3)
 
     def _support(self) -> Bools:
