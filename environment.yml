@@ -46,6 +46,7 @@ dependencies:
   - r-matching
   - r-matchit
   - r-mlr3learners
+  - r-nnls
   - r-np
   - r-ranger
   - r-rgenoud

@@ -11,8 +11,9 @@ import argparse
 from pathlib import Path
 
 from causal_parity.studies import Study
-from pyimpl import BART, BCF, DML, OLS, Matching, learners
+from pyimpl import BART, BCF, DML, OLS, Matching
 from pyimpl.designs import NieWager, WagerAthey, thesis_scenarios
+from pyimpl.learners import Boosting, Forest, Stack
 
 DRAWS = Path(__file__).with_name("draws")
 OTHER_DESIGNS = [NieWager(setup="A", n=1000), NieWager(setup="C", n=1000), WagerAthey(n=1000)]
@@ -21,17 +22,20 @@ THESIS = [*QUICK, "dml_forest", "dml_boosting", "bart"]
 CHALLENGERS = ["dml_stack", "bcf"]
 
 
+def dml(learner, **options):
+    return DML(outcome_learner=learner, treatment_learner=learner, **options)
+
+
 def estimator(name):
     """The thesis's estimators take its settings where it gives or implies them."""
-    if name.startswith("dml_"):
-        learner = getattr(learners, name.removeprefix("dml_").title())()
-        folds = {"n_folds": 4} if name in THESIS else {}
-        return DML(outcome_learner=learner, treatment_learner=learner, **folds)
     matching = Matching(n_matches=2, variance_matches=0)
     return {
         "ols": OLS(interact=False, variance="classical"),
         "matching": matching,
         "matching_bias_corrected": matching.replace(bias_adjust=True),
+        "dml_forest": dml(Forest(), n_folds=4),
+        "dml_boosting": dml(Boosting(max_depth=2, n_folds=3, max_bins=32), n_folds=4),
+        "dml_stack": dml(Stack()),
         "bart": BART(),
         "bcf": BCF(),
     }[name]

@@ -28,6 +28,7 @@ PACKAGES = {
     "rpart": "Tree",
     "glmnet": "Lasso",
     "xgboost": "Boosting",
+    "nnls": "Stack",
     "bartCause": "BART",
     "bcf": "BCF",
     "grf": "CausalForest",
