@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pyimpl.arrays import Floats, Ints
 from pyimpl.bart.grid import EVERY_ROW, Grid
-from pyimpl.bart.masks import inner, masked_add, masked_dot, masked_sum, split_mask
+from pyimpl.bart.masks import inner, masked_add, masked_dot, masked_sum, split_mask, variable
 from pyimpl.runtime import kernel
 
 MAX_NODES = 255
@@ -108,7 +108,7 @@ def sweep(forest: Forest, target: Target, rng: np.random.Generator) -> tuple[int
 def plant(forest: Forest, target: Target, rng: np.random.Generator) -> None:
     """Grow each bare root by the prior, leaving out the splits that the rows do not allow."""
     for index in range(len(forest.trees)):
-        tree, size, at = forest.trees[index], np.int64(1), np.int64(0)
+        tree, size, at = forest.trees[index], variable(1), variable(0)
         while at < size:
             if rng.random() >= _leaf_chance(forest, tree[at]):
                 size += 2 * _sprout(forest, tree, size, at, target, rng)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyimpl.arrays import Floats, Ints
 from pyimpl.bart.backfit import Forest, Target, sweep
-from pyimpl.bart.masks import inner, masked_dot
+from pyimpl.bart.masks import inner, masked_dot, variable
 from pyimpl.bart.probit import redraw_latents
 from pyimpl.bart.terms import EVERY_TREE, NO_TREE, TERM, Terms, add_terms, record, with_room
 from pyimpl.runtime import Runtime, kernel
@@ -46,7 +46,7 @@ def advance_bart(
 ) -> Terms:
     """Run the sweeps from `first` to `last`, and keep those that are not negative."""
     forest, scalars = state.forest, state.scalars
-    terms, used = np.empty(0, TERM), np.int64(0)
+    terms, used = np.empty(0, TERM), variable(0)
     for draw in range(first, last):
         leaf_variance = state.leaf_variance / scalars[SHRINKAGE] ** 2
         target = Target(state.residual, state.weights, scalars[NOISE], leaf_variance)
@@ -92,7 +92,7 @@ def advance_bcf(
 ) -> Terms:
     """Run the sweeps from `first` to `last`, and keep those that are not negative."""
     scalars, moderating = state.scalars, state.moderating
-    terms, used = np.empty(0, TERM), np.int64(0)
+    terms, used = np.empty(0, TERM), variable(0)
     for draw in range(first, last):
         leaf_variance = state.prognostic_variance * scalars[SCALE] ** 2
         target = Target(
@@ -109,7 +109,7 @@ def advance_bcf(
         sweep(moderating, coded, rng)
         # Dividing by a b near zero cost the residual its digits, so τ is read from the trees.
         terms = with_room(terms, used, moderating.sizes)
-        end = record(moderating, draw, np.int64(EVERY_TREE), terms, used)
+        end = record(moderating, draw, variable(EVERY_TREE), terms, used)
         add_terms(terms[used:end], moderating.grid, moderating.masks, draw, state.tau)
         if draw % REFRESH == 0:
             terms = with_room(terms, end, state.prognostic.sizes)
@@ -119,7 +119,7 @@ def advance_bcf(
         scalars[NOISE] = _draw_noise(moderating, target, state.noise_scale, rng)
         if draw >= 0:
             terms = with_room(terms, end, state.prognostic.sizes)
-            used = record(state.prognostic, draw, np.int64(NO_TREE), terms, end)
+            used = record(state.prognostic, draw, variable(NO_TREE), terms, end)
             _note(scalars, trace[draw])
     return terms[:used]
 
@@ -144,10 +144,10 @@ def _set_up_moderating(state: BcfState) -> None:
 @inner
 def _refresh(state: BcfState, room: Terms) -> None:
     """Read y - μ afresh from the trees."""
-    forest, mu, zero = state.prognostic, state.scratch, np.int64(0)
+    forest, mu, zero = state.prognostic, state.scratch, variable(0)
     for row in range(len(state.y)):
         mu[0, row] = 0
-    terms = room[: record(forest, zero, np.int64(NO_TREE), room, zero)]
+    terms = room[: record(forest, zero, variable(NO_TREE), room, zero)]
     add_terms(terms, forest.grid, forest.masks, zero, mu)
     for row in range(len(state.y)):
         state.residual[row] = state.y[row] - mu[0, row]

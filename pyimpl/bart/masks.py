@@ -25,6 +25,9 @@ _WORDS = ir.VectorType(ir.IntType(WORD), MASK_BLOCK // WORD)
 # a visit to a small tree, so they must neither allocate nor return an array.
 inner = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
+# Passed a bare constant, Numba would compile the callee once more for that very value.
+variable: Any = np.int64
+
 
 def pack(members: Bools) -> Ints:
     """The mask of each row of `members`."""

@@ -52,24 +52,24 @@ class Posterior:
         rows = slice(grid.n_rows)
         arms = [grid.with_indicator(len(self.cuts) - 1, z) for z in (0, 1)]
         for draws in _batches(chain, grid):
+            fits: list[Floats]
             if self.coded:
                 tau = evaluate(chain.varying, grid, draws)
                 codes = chain.trace[draws, CONTROL_CODE : TREATED_CODE + 1].astype(np.float32)
-                f0, f1 = codes[:, :1] * tau, codes[:, 1:] * tau
+                fits = [code[:, None] * tau for code in codes.T]
             else:
-                f0, f1 = (evaluate(chain.varying, arm, draws) for arm in arms)
-            common = evaluate(chain.common, grid, draws) if with_untreated or self.probit else None
+                fits = [evaluate(chain.varying, arm, draws) for arm in arms]
             if self.probit:
-                for fits in (f0, f1):
-                    fits += common
-                    to_probability(fits.ravel())
-                yield Tile((f1 - f0)[:, rows].astype(float), f0[:, rows].astype(float))
-                continue
-            effect = np.multiply((f1 - f0)[:, rows], self.scale, dtype=float)
-            if common is None:
+                common = evaluate(chain.common, grid, draws)
+                for fit in fits:
+                    fit += common
+                    to_probability(fit.ravel())
+            effect = np.multiply((fits[1] - fits[0])[:, rows], self.scale, dtype=float)
+            if not with_untreated:
                 yield Tile(effect, None)
-            else:
-                yield Tile(effect, self.centre + self.scale * (f0 + common)[:, rows].astype(float))
+                continue
+            untreated = fits[0] if self.probit else fits[0] + evaluate(chain.common, grid, draws)
+            yield Tile(effect, self.centre + self.scale * untreated[:, rows].astype(float))
 
     def predict(self, X: Floats, runtime: Runtime | None = None) -> Floats:
         """The posterior mean of a probit that has no treatment: a propensity score."""

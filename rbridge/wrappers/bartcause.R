@@ -9,6 +9,7 @@ fit <- bartCause::bartc(
 )
 figures <- function(by_group) {
   fit$group.effects <- by_group
+  fit$commonSup.rule <- "none"  # the rows stay dropped, but are not subtracted from n a second time
   summary(fit, target = ..target..)$estimates
 }
 average <- figures(FALSE)  # the total beneath the groups averages over the wrong rows

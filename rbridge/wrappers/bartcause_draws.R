@@ -5,10 +5,7 @@ draws <- ..draws..
 untreated <- function() counterfactual - effect * rep(1 - d, each = nrow(effect))
 list(
   estimate = average$estimate, std_error = average$sd,
-  groups = if (!is.null(groups)) list(
-    estimate = groups$estimate, sd = groups$sd,
-    n = tabulate(group[rows] + 1, nrow(groups))  # bartCause subtracts dropped rows twice
-  ),
+  groups = if (!is.null(groups)) as.list(groups[c("estimate", "sd", "n")]),
   chains = array(draws, ..shape..), sigma = if (!is.null(sigma)) array(sigma, ..shape..),
   cate = colMeans(effect), cate_std_error = vapply(seq_along(y), function(i) sd(effect[, i]), 0),
   propensity = score, supported = supported,

@@ -29,7 +29,7 @@ figures <- function(rows) {
   rows <- which(rows & d %in% ..arms..)
   means <- c(row_effects[, rows, drop = FALSE] %*% w[rows]) / sum(w[rows])
   variance <- var(means) + ..unseen.. * mean(sigma^2) / length(rows)
-  data.frame(estimate = mean(means), sd = sqrt(variance))
+  data.frame(estimate = mean(means), sd = sqrt(variance), n = length(rows))
 }
 average <- figures(TRUE)
 groups <- ..groups..
