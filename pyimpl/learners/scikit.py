@@ -1,5 +1,6 @@
 """Any scikit-learn estimator as a learner."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -42,15 +43,8 @@ class Scikit(Learner):
         from sklearn.base import clone
 
         model: Any = clone(self.estimator)
-        seed, n_jobs = training.stream.seed(), training.runtime.n_jobs
-        for name, value in model.get_params().items():
-            option = name.rpartition("__")[2]
-            if option == "random_state" and value is None:
-                model.set_params(**{name: seed})
-            elif option == "n_jobs" and (value is not None or _is_booster(model)):
-                model.set_params(**{name: n_jobs})
-            elif option == "cv" and getattr(value, "random_state", 0) is None:
-                value.random_state = seed  # a splitter of the clone; it has no set_params
+        n_jobs = training.runtime.n_jobs
+        _settle(model, training.stream.seed(), n_jobs)
         weights = (
             {_weight_argument(model): training.weights} if training.weights is not None else {}
         )
@@ -58,7 +52,7 @@ class Scikit(Learner):
             model.fit(
                 training.X, training.y.astype(int) if training.binary else training.y, **weights
             )
-        return _Fitted(model, training.binary)
+        return _Fitted(model, training.binary, n_jobs)
 
     def classifies(self, by_default: bool) -> bool:
         from sklearn.base import is_classifier
@@ -66,11 +60,7 @@ class Scikit(Learner):
         return bool(is_classifier(self.estimator))
 
     def takes_missing(self) -> bool:
-        from sklearn.utils import get_tags
-
-        # A pipeline's tags do not tell; its first step is what meets the missing values.
-        first = getattr(self.estimator, "steps", [(None, self.estimator)])[0][1]
-        return bool(get_tags(first).input_tags.allow_nan)
+        return _takes_missing(self.estimator)
 
     def takes_weights(self) -> bool:
         return bool(_weight_argument(self.estimator))
@@ -79,9 +69,45 @@ class Scikit(Learner):
         return repr(self.estimator)
 
 
-def _is_booster(model: Any) -> bool:
+def _settle(model: Any, seed: int, n_jobs: int) -> None:
+    """Seed each part of `model` that has no seed, and hold it to its share of the threads."""
+    for name, value in model.get_params().items():
+        option = name.rpartition("__")[2]
+        if option == "random_state" and value is None:
+            model.set_params(**{name: seed})
+        elif option == "n_jobs" and (value is not None or _is_booster(model, name)):
+            model.set_params(**{name: n_jobs})
+        elif option == "cv" and getattr(value, "random_state", 0) is None:
+            value.random_state = seed  # a splitter of the clone; it has no set_params
+        elif option in ("param_grid", "param_distributions"):
+            for grid in [value] if isinstance(value, Mapping) else value:
+                for choices in grid.values():
+                    for choice in choices if isinstance(choices, list | tuple) else []:
+                        if isinstance(choice, ScikitEstimator):
+                            _settle(choice, seed, n_jobs)
+
+
+def _takes_missing(model: Any) -> bool:
+    """The tags of a search or a pipeline do not tell, so ask what meets the missing values."""
+    from sklearn.model_selection._search import BaseSearchCV
+    from sklearn.utils import get_tags
+
+    if isinstance(model, BaseSearchCV):
+        return _takes_missing(model.estimator)
+    if not hasattr(model, "steps"):
+        return bool(get_tags(model).input_tags.allow_nan)
+    for _, step in model.steps:
+        if hasattr(step, "missing_values") or hasattr(step, "transformers"):
+            return True  # an imputer, or a ColumnTransformer that may hold one
+        if step not in (None, "passthrough") and not _takes_missing(step):
+            return False
+    return True
+
+
+def _is_booster(model: Any, option: str) -> bool:
     """XGBoost and LightGBM read `n_jobs=None` as every core, and scikit-learn as one."""
-    return type(model).__module__.startswith(("xgboost", "lightgbm"))
+    owner = model.get_params().get(option.rpartition("__")[0], model)
+    return type(owner).__module__.startswith(("xgboost", "lightgbm"))
 
 
 def _weight_argument(model: Any) -> str:
@@ -101,8 +127,12 @@ def _weight_argument(model: Any) -> str:
 class _Fitted:
     model: Any
     binary: bool
+    n_jobs: int
 
     def predict(self, X: Floats) -> Floats:
-        if self.binary:
-            return np.asarray(self.model.predict_proba(X) @ self.model.classes_, dtype=np.float64)
-        return np.asarray(self.model.predict(X), dtype=np.float64).reshape(len(X))
+        with threadpool_limits(self.n_jobs, user_api="openmp"):
+            if self.binary:
+                values = self.model.predict_proba(X) @ self.model.classes_
+            else:
+                values = self.model.predict(X)
+        return np.asarray(values, dtype=np.float64).reshape(len(X))
