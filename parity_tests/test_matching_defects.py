@@ -77,7 +77,7 @@ def test_a_redundant_bias_column_meets_a_ridge():
 
 def test_an_unidentified_bias_regression_is_refused():
     data = arrays([5, 1, 9], [1, 0, 0], [2, 1, 9])
-    with pytest.raises(InputError, match="not identified.*'x1'"):
+    with pytest.raises(InputError, match=r"not identified.*'x1'"):
         att(bias_adjust=True).fit(data)
     with pytest.warns(EstimationWarning, match="bias regression is singular"):
         assert rbridge.fit(att(bias_adjust=True), data).estimate == pytest.approx(3.5)
