@@ -45,7 +45,8 @@ describe_lm <- function(result, frame, treatment) {
   weights <- result$weights
   used <- if (is.null(weights)) TRUE else weights != 0  # as lm counts its rows
   taken <- function(name, values) {
-    list(column(sub("^[\\w.]+[$]([\\w.]+)$", "\\1", name, perl = TRUE), values[used]))  # rows$x is x
+    name <- sub("^[\\w.]+[$]([\\w.]+)$", "\\1", name, perl = TRUE)  # rows$x is x
+    list(column(name, values[used]))
   }
   # A variable that enters on its own stays one column, as it is in the script's data.
   of_term <- function(term) {
