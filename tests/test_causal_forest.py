@@ -156,6 +156,12 @@ def test_bad_input(roles, given, message):
         FOREST.check(Data(sample(100), **ROLES | roles), **given)
 
 
+def test_one_treated_cluster_is_refused():
+    frame = sample(100).assign(firm=np.arange(100) // 5, d=np.arange(100) < 5)
+    with pytest.raises(InputError, match="single cluster of 'firm'"):
+        fit(frame, cluster="firm")
+
+
 def test_variances_need_half_samples():
     with pytest.raises(InputError, match=r"at most 0\.5"):
         CausalForest(sample_fraction=0.6)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pyimpl import inference
 from pyimpl.arrays import Floats, Ints
+from pyimpl.balancing import propensity_bounds
 from pyimpl.data import Data
 from pyimpl.options import Estimand
 
@@ -17,11 +18,6 @@ class Predictions:
     outcome: Floats
     propensity: Floats
     effect: Floats
-
-
-def propensity_bounds(estimand: Estimand, clip: float) -> tuple[float, float]:
-    """Clip only where the estimand divides: a propensity near 0 does the ATT no harm."""
-    return (0.0 if estimand == "ATT" else clip), (1.0 if estimand == "ATC" else 1 - clip)
 
 
 def row_weights(data: Data) -> Floats:

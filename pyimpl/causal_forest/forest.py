@@ -7,7 +7,8 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pandas as pd
 
-from pyimpl.arrays import Floats, Ints
+from pyimpl import balancing
+from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.causal_forest import average
 from pyimpl.causal_forest.average import Predictions
 from pyimpl.causal_forest.model import Grower
@@ -121,7 +122,7 @@ class CausalForest(Estimator[CausalForestResult]):
 
     def propensity_bounds(self) -> tuple[float, float]:
         """The range to which the average effect clips propensities."""
-        return average.propensity_bounds(self.estimand, self.clip)
+        return balancing.propensity_bounds(self.estimand, self.clip)
 
     def average_effect(self, data: Data, predictions: Predictions) -> tuple[float, float]:
         """The estimate and standard error that any forest's predictions imply."""
@@ -146,6 +147,11 @@ class CausalForest(Estimator[CausalForestResult]):
             raise InputError(
                 f"{n_units} {'clusters' if data.cluster_names else 'rows'} are too few: a tree "
                 f"draws {drawn}, and needs some to split and others to fill its leaves."
+            )
+        if fewest_units(data, np.ones(data.n_obs, bool)) < 2:
+            raise InputError(
+                f"One arm lies within a single cluster of {data.cluster_names[0]!r}, so its "
+                "variance cannot be estimated. Each arm needs several clusters."
             )
         require_per_row(data, outcome_mean, "outcome_mean")
         known = require_per_row(data, propensity, "propensity")
@@ -193,6 +199,12 @@ class CausalForest(Estimator[CausalForestResult]):
 def units(data: Data) -> Ints:
     """The number of each row's sampling unit: its cluster, or else itself."""
     return data.clusters[:, 0] if data.cluster_names else np.arange(data.n_obs)
+
+
+def fewest_units(data: Data, rows: Bools | Ints) -> int:
+    """The number of units in the arm that has fewer among these rows."""
+    unit, treated = units(data)[rows], data.d[rows] == 1
+    return min(len(np.unique(unit[treated])), len(np.unique(unit[~treated])))
 
 
 def require_per_row(data: Data, values: Any, name: str) -> Floats | None:

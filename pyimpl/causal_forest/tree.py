@@ -9,7 +9,7 @@ import pandas as pd
 from pyimpl import inference
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.causal_forest import average, display
-from pyimpl.causal_forest.forest import CausalForest, Clip, Fraction, units
+from pyimpl.causal_forest.forest import CausalForest, Clip, Fraction, fewest_units, units
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
@@ -106,7 +106,7 @@ class CausalTree(Estimator[CausalTreeResult]):
     def _check(self, data: Data, propensity: Any = None, outcome_mean: Any = None) -> None:
         self._forest().check(data, propensity=propensity, outcome_mean=outcome_mean)
         folds = self._folds(data)
-        if folds.max() < 1 or not _is_estimable(data, folds < 0):
+        if folds.max() < 1 or fewest_units(data, folds < 0) < FEWEST_HONEST:
             raise InputError(
                 f"CausalTree needs 2 rows (or clusters) to choose splits, and {FEWEST_HONEST} "
                 "of each arm among the others. Use more data or another honesty_fraction."
@@ -125,9 +125,8 @@ class CausalTree(Estimator[CausalTreeResult]):
         members = tree.members(data.X)
         keep = np.zeros(len(members), bool)
         for parent, *children in tree.splits():
-            keep[parent] = all(
-                _is_estimable(data, members[c][honest[members[c]]]) for c in children
-            )
+            sides = (members[child][honest[members[child]]] for child in children)
+            keep[parent] = min(fewest_units(data, rows) for rows in sides) >= FEWEST_HONEST
         tree = tree.pruned(keep, np.zeros(len(keep)))
 
         scores, figures = average.scores(data, forest.predictions, self.clip), []
@@ -188,8 +187,3 @@ class CausalTree(Estimator[CausalTreeResult]):
         excess = losses - losses[:, [losses.sum(axis=0).argmin()]]
         close = [e.sum() <= np.sqrt(inference.variance(e, data.clusters)) for e in excess.T]
         return tree.pruned(complexity > penalties[close.index(True)], effects)
-
-
-def _is_estimable(data: Data, rows: Bools | Ints) -> bool:
-    unit, treated = units(data)[rows], data.d[rows] == 1
-    return min(len(np.unique(unit[treated])), len(np.unique(unit[~treated]))) >= FEWEST_HONEST

@@ -15,7 +15,7 @@ from pyimpl.runtime import Runtime
 from pyimpl.trees.draws import bootstrap
 from pyimpl.trees.features import rank_features
 from pyimpl.trees.grow import UNLIMITED, Rules, Target, batches, grow
-from pyimpl.trees.nodes import NODE, Trees, for_kernel, sum_predictions
+from pyimpl.trees.nodes import Trees, for_kernel, sum_predictions
 
 STORED_BYTES = 2**30
 PENDING_PREDICTIONS = 2**23
@@ -75,9 +75,10 @@ class Forest(FlexibleLearner):
 
     def fit(self, training: Training) -> Predictor:
         plan = _Plan(self, training)
-        if self.n_trees * len(training.y) * NODE.itemsize > STORED_BYTES:
+        first = plan.grow(plan.batches[0])
+        if first.nodes.nbytes * len(plan.batches) > STORED_BYTES:
             return plan
-        return _Grown(training.runtime.map(plan.grow, plan.batches), training.runtime)
+        return _Grown([first, *plan.runtime.map(plan.grow, plan.batches[1:])], plan.runtime)
 
     def fit_predict(self, training: Training, X: Floats) -> Floats:
         return _Plan(self, training).predict(X)
