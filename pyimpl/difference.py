@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimpl import regression, sandwich
+from pyimpl import inference, regression, sandwich
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
-from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
 from pyimpl.result import Result
 from pyimpl.runtime import Runtime
@@ -30,11 +29,7 @@ class DifferenceInMeans(Estimator[DifferenceResult]):
         return {"weights", "clusters", "missing covariates"}
 
     def _check(self, data: Data) -> None:
-        for name, codes in zip(data.cluster_names, data.clusters.T, strict=True):
-            if min(len(np.unique(codes[data.d == arm])) for arm in (0, 1)) < 2:
-                raise InputError(
-                    f"An arm lies in one cluster of {name!r}; a variance needs several."
-                )
+        inference.require_clusters_in_each_arm(data)
 
     def _fit(self, data: Data, runtime: Runtime) -> DifferenceResult:
         is_plain = data.weights is None and not data.cluster_names

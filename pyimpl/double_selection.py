@@ -23,6 +23,8 @@ MAX_SWEEPS = 999
 TOLERANCE = 1e-5
 ZERO = 1e-6
 
+SMALL_GRAM = 1_000  # columns whose cross-products are worth keeping, however few the rows
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class DoubleSelectionResult(Result):
@@ -123,7 +125,7 @@ class _Lasso:
         n, p = X.shape
         self.Z = np.asfortranarray(X - X.mean(axis=0))
         self.Z /= np.sqrt(np.einsum("ij,ij->j", self.Z, self.Z) / (n - 1))
-        self.gram = self.Z.T @ self.Z if p <= n else None
+        self.gram = self.Z.T @ self.Z if p <= max(n, SMALL_GRAM) else None
         self.level = -c * np.sqrt(n) * special.ndtri(0.1 / np.log(n) / (2 * p))
 
     def select(self, target: Floats) -> Bools:

@@ -77,7 +77,7 @@ class Result:
 
     @cached_property
     def concerns(self) -> tuple[str, ...]:
-        """`cautions`, and one about poor overlap, which is looked for only now to keep fits fast."""
+        """`cautions`, and one about poor overlap, which `fit` does not stop to look for."""
         from pyimpl.diagnostics.support import POOR, remarks
 
         is_told = any(caution.startswith(POOR) for caution in self.cautions)
@@ -90,7 +90,7 @@ class Result:
 
     @property
     def weights(self) -> "pd.Series[float]":
-        """The weight that the estimator gives each row within its arm. A regression's can be < 0."""
+        """The estimator's weight for each row within its arm. A regression's can be negative."""
         from pyimpl.diagnostics.implied import require_weights
 
         return pd.Series(require_weights(self), index=self.data.index, name="weight")

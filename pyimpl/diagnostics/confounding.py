@@ -103,7 +103,7 @@ class Sensitivity:
         interval: bool = False,
         ax: Axes | None = None,
     ) -> Axes:
-        """Contours of the bound nearest to zero, or of the interval's, with `benchmark`'s points."""
+        """Contours of the bound nearest zero, or of the interval's, with `benchmark`'s points."""
         points = pd.DataFrame(columns=["treatment_r2", "outcome_r2"])
         points = points if benchmarks is None else benchmarks[points.columns]
         reach = max(2 * self.robustness_value, 0.02, *(1.2 * points.to_numpy().ravel()))

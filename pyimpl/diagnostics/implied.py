@@ -9,6 +9,7 @@ from pyimpl.arrays import Floats
 from pyimpl.data import Data, is_binary
 from pyimpl.errors import InputError
 from pyimpl.result import Result
+from pyimpl.runtime import single_threaded_blas
 
 INVERSE_PROPENSITY = {"IPW", "AIPW", "TMLE", "CausalForest", "DRLearner", "IPWLearner"}
 
@@ -38,6 +39,7 @@ def inverse_propensity_weights(result: Result, e: Floats, least_clip: float = 0.
     return sampling_weights(result.data) * balancing.row_weights(e, result.data.d, estimand)
 
 
+@single_threaded_blas()
 def implied_weights(result: Any) -> Floats | None:
     """Weights that sum to the size of each arm, or None if the estimate is no weighted contrast."""
     data, name = result.data, type(result.estimator).__name__

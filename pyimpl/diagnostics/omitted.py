@@ -14,6 +14,7 @@ from pyimpl.diagnostics.implied import sampling_weights
 from pyimpl.dml import scores
 from pyimpl.errors import InputError
 from pyimpl.result import critical_value
+from pyimpl.runtime import single_threaded_blas
 
 
 class Residuals(NamedTuple):
@@ -31,6 +32,7 @@ class RegressionSensitivity(Sensitivity):
     def _residuals(self) -> Residuals:
         return self._regress([])
 
+    @single_threaded_blas()
     def _regress(self, left_out: list[int]) -> Residuals:
         result: Any = self.result
         data, w = result.data, sampling_weights(result.data)

@@ -15,13 +15,14 @@ from pyimpl.diagnostics import implied
 from pyimpl.errors import InputError
 from pyimpl.options import Count, Range, conform
 from pyimpl.result import Result, Text
+from pyimpl.runtime import single_threaded_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 POOR = "Poor overlap"
 ARMS = ("control", "treated")
-# A row is unsupported if its chance of the other arm is below this, and a tenth of that arm's share.
+# A row is unsupported if its chance of the other arm is below this and a tenth of the average.
 UNSUPPORTED = 0.01
 MAX_UNSUPPORTED_SHARE = 0.01
 MIN_EFFECTIVE_SHARE = 0.1  # of the smaller arm's rows
@@ -185,6 +186,7 @@ def _can_model(X: Floats) -> bool:
     return len(X) >= ROWS_PER_COLUMN * X.shape[1]
 
 
+@single_threaded_blas()
 def _logit(result: Result, most_rows: int) -> Floats:
     """A logit's propensities. Beyond `most_rows`, each arm is sampled and weighted back up."""
     data, X = result.data, result.adjusted_for
@@ -206,6 +208,7 @@ def _matched_weights(result: Result) -> Floats | None:
     return None if type(result).weights is Result.weights else result.weights.to_numpy()
 
 
+@single_threaded_blas()
 def _judge(result: Result, e: Floats) -> tuple[str, ...]:
     data, estimand = result.data, result.estimator.estimand
     if estimand not in ("ATE", "ATT", "ATC"):  # overlap weights are about the rows that overlap

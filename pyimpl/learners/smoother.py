@@ -119,7 +119,8 @@ def cross_validated(X: Floats, y: Floats, runtime: Runtime) -> Floats:
         error, gradient = leave_one_out(X, y, scale * np.exp(logs), scored, runtime)
         return float(np.log(error + 1e-12)), gradient / (error + 1e-12)
 
-    rule_of_thumb = np.full(p, np.log(1.06 * n ** (-1 / (p + 4))))
+    n_varying = np.count_nonzero(np.ptp(X, axis=0))
+    rule_of_thumb = np.full(p, np.log(1.06 * n ** (-1 / (n_varying + 4))))
     best = optimize.minimize(
         objective,
         rule_of_thumb,

@@ -61,8 +61,9 @@ class KernelRegression(ModelBased[KernelResult]):
         arms = [("control", "treated")[arm] for arm in self.arms]
         return pd.DataFrame(values, index=names, columns=arms, dtype=float)
 
-    def remarks(self, data: Data) -> list[str]:
-        """The cautions that follow from the options alone."""
+    @property
+    def cautions(self) -> list[str]:
+        """Those that follow from the options alone."""
         return [UNADJUSTED] * (not self.bias_adjust)
 
     def _validate(self) -> None:
@@ -124,7 +125,7 @@ class KernelRegression(ModelBased[KernelResult]):
             inference.covariance(errors, data.clusters),
             clip=0.0,
             given=predictions,
-            cautions=self.remarks(data),
+            cautions=self.cautions,
             bandwidths=table,
             outcome_weights=weights,
         )

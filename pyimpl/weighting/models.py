@@ -86,6 +86,7 @@ class ModelBased(Estimator[ResultType_co]):
         return {"weights", "clusters", "missing covariates"}
 
     def _check(self, data: Data, *, predictions: Any = None) -> None:
+        inference.require_clusters_in_each_arm(data)
         for name, part in self.plan(data, predictions).items():
             if not isinstance(part, Nuisance):
                 if name == "treatment" and ((part < 0) | (part > 1)).any():
@@ -178,7 +179,8 @@ def _matrix(data: Data, covariates: Covariates) -> Floats:
 def _nuisance(name: str, data: Data, chosen: LearnerLike, X: Floats, y: Floats) -> Nuisance:
     learner = as_learner(chosen)
     binary = learner.classifies(is_binary(y))
-    return Nuisance(name=name, learner=learner, X=X, y=y, binary=binary, weights=data.weights)
+    weights = None if data.weights is None else data.weights / data.weights.mean()
+    return Nuisance(name=name, learner=learner, X=X, y=y, binary=binary, weights=weights)
 
 
 def _fit_parametric(part: Nuisance, runtime: Runtime) -> Fitted:

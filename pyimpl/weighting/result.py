@@ -104,7 +104,9 @@ class WeightingResult(Result):
         )
         if n_clipped := result.n_clipped:
             notes.append(f"{n_clipped:,} row(s) had a propensity clipped at {result.clip:.3g}.")
-        return replace(result, notes=tuple(notes))
+        # With the propensity at hand, poor overlap costs little to find, and is warned of at once.
+        found = result.cautions if result.propensity is None else result.concerns
+        return replace(result, notes=tuple(notes), cautions=found)
 
     @property
     def propensity(self) -> Floats | None:

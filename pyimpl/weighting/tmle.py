@@ -60,7 +60,16 @@ class TMLE(ModelBased[TMLEResult]):
         """`clip`, or its default for these data."""
         return vanishing_clip(data.n_obs) if self.clip is None else self.clip
 
-    def clever_covariates(self, data: Data, e: Floats) -> Floats:
+    def contributions(self, data: Data, e: Floats, targeted: Floats) -> Floats:
+        """Each row's share of the two means' errors: its efficient influence value over n."""
+        w = _unit_weights(data)
+        target = w * data.target(self.estimand)
+        spread = target[:, None] * (targeted - np.average(targeted, axis=0, weights=target))
+        residuals = (data.d[:, None] == [0, 1]) * (data.y[:, None] - targeted)
+        corrections = w[:, None] * self._clever_covariates(data, e) * residuals
+        return np.asarray((spread + corrections) / target.sum())
+
+    def _clever_covariates(self, data: Data, e: Floats) -> Floats:
         """Each row's weight if it were a control, and if it were treated."""
         chances = np.maximum(np.column_stack([1 - e, e]), self.clip_on(data))
         if self.estimand != "ATE":  # the target arm has no model to tilt
@@ -77,27 +86,22 @@ class TMLE(ModelBased[TMLEResult]):
 
     def _fit(self, data: Data, runtime: Runtime, *, predictions: Any = None) -> TMLEResult:
         fitted = self._fit_models(data, runtime, predictions)
-        clever = self.clever_covariates(data, fitted["treatment"].values)
-        in_arm = np.column_stack([1 - data.d, data.d])
-        w = np.ones(data.n_obs) if data.weights is None else data.weights / data.weights.mean()
-
+        e, w = fitted["treatment"].values, _unit_weights(data)
         # The target arm of the ATT or ATC has no model, for its rows show their own outcomes.
         arms = [arm for arm in (0, 1) if f"outcome_{arm}" in fitted]
         initial = np.column_stack([fitted[f"outcome_{arm}"].values for arm in arms])
+        in_arm, clever = data.d[:, None] == arms, self._clever_covariates(data, e)[:, arms]
         targeted = np.column_stack([data.y, data.y])
-        targeted[:, arms] = self._tilt(
-            data.y, initial, in_arm[:, arms], clever[:, arms], w, runtime
-        )
+        targeted[:, arms] = self._tilt(data.y, initial, 1.0 * in_arm, clever, w, runtime)
 
-        target = w * data.target(self.estimand)
-        means = target @ targeted / target.sum()
-        corrections = w[:, None] * in_arm * clever * (data.y[:, None] - targeted)
-        contributions = (target[:, None] * (targeted - means) + corrections) / target.sum()
-        covariance = inference.covariance(contributions, data.clusters)
+        means = np.average(targeted, axis=0, weights=w * data.target(self.estimand))
+        covariance = inference.covariance(self.contributions(data, e, targeted), data.clusters)
         if not data.cluster_names:
             covariance *= data.n_obs / (data.n_obs - 1)
-        fields = {"clip": self.clip_on(data), "given": predictions, "targeted": targeted}
-        return TMLEResult.of_fits(self, data, fitted, means, covariance, **fields)
+        fields: dict[str, Any] = {"clip": self.clip_on(data), "targeted": targeted}
+        return TMLEResult.of_fits(
+            self, data, fitted, means, covariance, given=predictions, **fields
+        )
 
     def _tilt(
         self,
@@ -124,3 +128,7 @@ class TMLE(ModelBased[TMLEResult]):
                 "Use weighted=True, or raise clip."
             )
         return np.asarray(low + span * special.expit(log_odds + direction * solution.coefficients))
+
+
+def _unit_weights(data: Data) -> Floats:
+    return np.ones(data.n_obs) if data.weights is None else data.weights / data.weights.mean()
