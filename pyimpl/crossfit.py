@@ -31,6 +31,7 @@ class Nuisance:
     binary: bool
     rows: Bools | None = None
     weights: Floats | None = None
+    clusters: Ints | None = None  # as `Data.clusters`
     scenarios: Sequence[Floats] = ()
 
     def check(self) -> None:
@@ -66,8 +67,9 @@ class Nuisance:
                 "Use fewer folds, stratified folds, or more data."
             )
         weights = None if self.weights is None else self.weights[rows]
+        codes = self.clusters[rows, 0] if self.clusters is not None and self.clusters.size else None
         return Training(
-            take_rows(self.X, rows), self.y[rows], self.binary, weights, stream, runtime
+            take_rows(self.X, rows), self.y[rows], self.binary, weights, stream, runtime, codes
         )
 
     def error(self, predictions: Floats) -> float:

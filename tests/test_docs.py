@@ -16,7 +16,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore::pyimpl.EstimationWarning", "ignore::rbridge.RWarning")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda p: str(p.relative_to(ROOT)))
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_examples_run(page, tmp_path, monkeypatch, pytestconfig):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")

@@ -44,6 +44,7 @@ class Role:
             binary=self.binary,
             rows=None if self.arm is None else arms == self.arm,
             weights=data.weights,
+            clusters=data.clusters,
         )
 
     def _values(self, data: Data, d: Floats, first_estimate: float) -> Floats:

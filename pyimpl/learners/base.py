@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from pyimpl.arrays import Floats
+from pyimpl.arrays import Floats, Ints
 from pyimpl.options import Options
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
@@ -22,6 +22,7 @@ class Training:
     weights: Floats | None
     stream: RStream
     runtime: Runtime
+    clusters: Ints | None = None  # a code per row; inner folds keep each cluster whole
 
 
 class Predictor(Protocol):
