@@ -281,6 +281,13 @@ def test_any_column_name_works_in_any_role(nsw, run, name):
         assert "\x1b" not in run("estimate odd.csv --method ols", *roles).out
 
 
+def test_no_heading_becomes_part_of_a_formula(nsw, run, tmp_path):
+    nsw.rename(columns={"re75": "age` + I(open('ran', 'w')) + `educ"}).to_csv("odd.csv")
+    status, _, err = run(f"estimate odd.csv {ROLES} --method ols --covariates '.,I(age^2)'")
+    assert (status, "has a backtick" in err) == (2, True)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_the_reports_python_gives_the_same_result(nsw, run, tmp_path):
     from html import unescape
 

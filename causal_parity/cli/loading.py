@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from causal_parity.cli.arguments import Estimate, Texts
 from causal_parity.cli.specs import split_list, unquoted
@@ -17,6 +18,7 @@ from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator
 from pyimpl.formulas import Formula
+from pyimpl.runtime import Runtime
 
 PLAIN_NAME = re.compile(r"`[^`]*`|[\w. ]+")
 
@@ -47,6 +49,7 @@ def load(
     identifiers = [name for name in roles["cluster"] if name not in [*named, *maybe]]
     settings = _settings(arguments, identifiers)
     all_but = excluded if wants_rest else None
+    pa.set_cpu_count(Runtime.of(arguments.n_jobs).n_jobs)  # the reader's threads
     frame = read(path, [*in_roles, *named], optional=maybe, all_but=all_but, **settings)
 
     formulas = [term for term in terms if term not in frame]
@@ -55,10 +58,9 @@ def load(
     covariates = [unquoted(item) for item in items if item != "."]
     if wants_rest:
         covariates += _rest(frame, [*in_roles, *covariates, *excluded])
-    formula = " + ".join(x if x in formulas else f"`{x}`" for x in covariates)
     data = Data(
         frame,
-        covariates=formula if formulas else covariates,
+        covariates=_formula(covariates, formulas) if formulas else covariates,
         missing=arguments.missing,  # type: ignore[arg-type]
         **roles,
     )
@@ -100,6 +102,16 @@ def _rest(frame: pd.DataFrame, taken: list[str]) -> list[str]:
                 "adjust for it, in --covariates."
             )
     return rest
+
+
+def _formula(covariates: list[str], terms: list[str]) -> str:
+    """The `terms` as typed, and the other covariates quoted, so that no name becomes code."""
+    for name in covariates:
+        if "`" in name and name not in terms:
+            raise InputError(
+                f"Column {name!r} has a backtick, so no formula can hold it. Rename it."
+            )
+    return " + ".join(name if name in terms else f"`{name}`" for name in covariates)
 
 
 def _variables(text: str) -> list[str]:

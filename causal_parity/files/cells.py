@@ -56,7 +56,7 @@ def interpret(table: pd.DataFrame, rules: Conventions, usual_mark: Mark | None) 
         return cells, readings(cells, marks)
 
     names = list(table.columns)
-    scans = dict(zip(names, Runtime.of(None).map(scan, names), strict=True))
+    scans = dict(zip(names, Runtime(pa.cpu_count()).map(scan, names), strict=True))
     shown = {mark for _, found in scans.values() if len(found) == 1 for mark in found}
 
     typed: dict[str, Column] = {}
@@ -84,7 +84,7 @@ def refuse_totals(table: pd.DataFrame) -> None:
     sums = []
     for name, column in table.select_dtypes("number").items():
         values = column.to_numpy(dtype=float, na_value=np.nan)
-        above = np.nan_to_num(values[:-1])
+        above = values[:-1][np.isfinite(values[:-1])]
         if np.count_nonzero(above) > 3 and np.isclose(above.sum(), values[-1], 1e-4, 0):
             sums.append(name)
     if len(sums) > 1:

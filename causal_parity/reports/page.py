@@ -8,7 +8,7 @@ from datetime import date
 from importlib import metadata, resources
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -34,8 +34,7 @@ FINDINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     name: str
     caption: str
     address: str
