@@ -16,6 +16,7 @@ from pyimpl import BART, BCF, Data
 from rbridge.call import prepare
 
 ESTIMANDS = ("ATE", "ATT", "ATC")
+N_SEEDS = 12
 IMPORTS = "from pyimpl import BART, BCF; from pyimpl.designs import Thesis1"
 SAMPLES = {
     "1,000 rows": "Thesis1(n=1000, heterogeneous=True).draw(0).data",
@@ -103,7 +104,7 @@ def causal_forest():
             prognostic_forest_params = list(num_trees = 200),
             treatment_effect_forest_params = list(num_trees = 50))""",
     }
-    installed = [name for name, version in rbridge.versions(list(peers)).items() if version]
+    installed = [name for name in peers if rbridge.versions([name])[name]]
     estimator, rows = BCF(n_chains=1, n_burn=250, n_draws=250, propensity="score"), []
     for name in ["1,000 rows", "5,000 rows"]:
         data = sample(SAMPLES[name])
@@ -127,12 +128,12 @@ def thesis():
     rows = []
     for cell, data, estimand, estimate, std_error in cells:
         fits = [BART(estimand=estimand, seed=seed).fit(data) for seed in range(3)]
-        estimates = [fit.estimate for fit in fits]
+        estimates, errors = np.transpose([(fit.estimate, fit.std_error) for fit in fits])
         rows.append(
             {
                 "Table and cell": cell,
                 "Thesis": f"{estimate:,} ({std_error:,})",
-                "`BART()`": f"{np.mean(estimates):,.0f} ({np.mean([f.std_error for f in fits]):,.0f})",
+                "`BART()`": f"{estimates.mean():,.0f} ({errors.mean():,.0f})",
                 "Range over seeds": f"{min(estimates):,.0f} to {max(estimates):,.0f}",
                 "Largest R-hat": f"{max(fit.r_hat for fit in fits):.2f}",
             }
@@ -155,8 +156,8 @@ def agreement():
     for name, amounts in samples.items():
         positive = amounts.frame.assign(**{amounts.outcome: amounts.y > 0})
         for outcome, data in [("dollars", amounts), ("above 0", Data(positive, **amounts.roles()))]:
-            ours, theirs = np.empty((2, 2, 3, 20))
-            for seed in range(20):
+            ours, theirs = np.empty((2, 2, 3, N_SEEDS))
+            for seed in range(N_SEEDS):
                 seeded = estimator.replace(seed=seed)
                 call = prepare(seeded, data)
                 reply = rbridge.evaluate(f"{call.code}\n{summaries}", call.arrays, call.packages)
