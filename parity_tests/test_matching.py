@@ -179,7 +179,7 @@ def test_within_groups(by):
 
 def test_groups_too_small_to_match_in():
     check(Matching(estimand="ATT", by="firm", n_matches=6), simulated(60))
-    comparison = check(Matching(estimand="ATT", by=["firm", "z"]), simulated(60), "explained")
+    comparison = check(Matching(estimand="ATT", by=["firm", "x3"]), simulated(60), "explained")
     assert set(comparison.python.dropped) == {"too few matches in its group"}
 
 

@@ -171,6 +171,13 @@ def test_small_weights_are_cautioned():
         Matching().fit(data(frame().assign(w=0.05), weights="w"))
 
 
+def test_an_outlier_that_swamps_a_covariate_is_cautioned():
+    table = frame()
+    table.loc["r5", "b"] = 999_999
+    with pytest.warns(EstimationWarning, match="Extreme values of 'b'"):
+        Matching().fit(data(table))
+
+
 def test_labels_of_any_kind():
     table = frame().set_index(["site", "w"], drop=False)
     first = table.index[table.d.argmax()], table.index[table.d.argmin()]

@@ -115,6 +115,13 @@ def test_billions_of_tied_pairs_are_never_listed():
         result.pairs()
 
 
+def test_ties_too_ragged_to_store_are_refused(monkeypatch):
+    monkeypatch.setattr(search, "MAX_RUNS", 100_000)
+    Matching().fit(sample(5000, 4, 0))
+    with pytest.raises(InputError, match="Lower tie_tolerance"):
+        Matching(tie_tolerance=2).fit(sample(5000, 4, 0))
+
+
 def test_an_outlier_costs_the_other_sets_no_digits():
     data = sample(3000, 1, 0)
     found = Matching(tie_tolerance=0.01).fit(data).sets

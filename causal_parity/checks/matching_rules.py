@@ -88,7 +88,7 @@ class AsInR:
             return self.fit.unadjusted_estimate
         if "regression" in self.defects:
             return float(np.average(self._contrasts(self._regression[0]), weights=self.pairs[2]))
-        return self.fit.estimate
+        return float(self.fit.estimate)
 
     @property
     def rounding(self) -> float:

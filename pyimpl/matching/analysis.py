@@ -48,7 +48,7 @@ def estimate(space: Space, model: regression.LogitModel | None, runtime: Runtime
         unadjusted = float((own + sets.reuse @ signed) / effects.weights.sum())
 
     conditional = total = np.nan
-    cautions = _logit_cautions(model, data)
+    cautions = _logit_cautions(model, data) + _outlier_cautions(space)
     if len(sets.focal) < 2 or np.bincount(space.treated[space.supported]).min() < 2:
         cautions += ["There is no standard error: it takes two rows in each arm, and two matched."]
     else:
@@ -94,4 +94,21 @@ def _logit_cautions(model: regression.LogitModel | None, data: Data) -> list[str
         return []
     return [
         f"The logit for {data.treatment!r} did not converge: some covariates all but determine it."
+    ]
+
+
+def _outlier_cautions(space: Space) -> list[str]:
+    """Such as a missing value coded 999999, which standardising turns into the only difference."""
+    first = int(space.score is not None)
+    columns, names = space.columns[first:], space.layout.names[first:]
+    sample = np.sort(columns[:, :: 1 + columns.shape[1] // 500])
+    tenth = sample.shape[1] // 10
+    middle = sample[:, -1 - tenth] - sample[:, tenth]
+    return [
+        f"Extreme values of {name!r} inflate its standard deviation so much that matching hardly "
+        "tells its other values apart. Check them, or transform the column."
+        for name, column, width, is_exact in zip(
+            names, columns, middle, space.layout.exact[first:], strict=True
+        )
+        if not is_exact and 0 < width < 0.02 * column.std()
     ]

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from pyimpl.arrays import Bools, Floats, Ints
+from pyimpl.errors import InputError
 from pyimpl.matching import kernels
 from pyimpl.matching.draws import draw
 from pyimpl.matching.kernels import Scratch
@@ -23,6 +24,7 @@ SCREEN_QUERIES = 240
 NODE_COST = 4  # opening a node of the tree takes about as long as screening this many leaves
 SCREEN_OVERHEAD = 30  # in nodes opened for each query
 TRIAL_QUERIES = 32
+MAX_RUNS = 100_000_000
 
 
 class Index:
@@ -126,7 +128,12 @@ class Index:
         A few queries decide by the number of nodes they open: unlike a timing, that is repeatable.
         """
         trial = slice(None, None, max(len(queries) // TRIAL_QUERIES, 1))
-        n_opened = self.in_tree(self.tree, queries[trial].copy(), need[trial].copy())[2]
+        counts, _, n_opened = self.in_tree(self.tree, queries[trial].copy(), need[trial].copy())
+        if counts.mean() * len(queries) > MAX_RUNS:
+            raise InputError(
+                f"So many unequal rows are tied that their matches would take over {MAX_RUNS:,} "
+                "entries. Lower tie_tolerance or n_matches, or take logs of skewed covariates."
+            )
         n_leaves = (queries[trial, 2] - queries[trial, 1]) / SLOTS
         if (
             NODE_COST * (n_opened - SCREEN_OVERHEAD * len(n_leaves)) > n_leaves.sum()

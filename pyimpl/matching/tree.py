@@ -130,7 +130,8 @@ def _slotted(rows: Floats) -> Floats:
 def select(keys: Floats, items: Ints, low: int, high: int, k: int) -> None:
     """Reorder `keys[low:high]`, and `items` with them, to put the k-th key in its sorted place."""
     while high - low > 1:
-        a, b, c = keys[low], keys[(low + high) // 2], keys[high - 1]
+        quarter = (high - low) // 4
+        a, b, c = keys[low + quarter], keys[(low + high) // 2], keys[high - 1 - quarter // 2]
         pivot = max(min(a, b), min(max(a, b), c))
         below = low
         for i in range(low, high):  # swapping every time is faster than a mispredicted branch

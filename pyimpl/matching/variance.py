@@ -81,12 +81,14 @@ def with_estimated_score(
     if not influence.any():
         return known
     design = regression.with_intercept(data.X, model.centre)
-    scores = design * (data.d - p)[:, None]
-    fit = regression.solve(lambda rows: scores[rows].copy(), influence, runtime=index.runtime)
-    left, n = influence - scores @ fit.coefficients, np.count_nonzero(influence)
-    unexplained = (left @ left) / (influence @ influence) * n / max(n - fit.kept.sum(), 1)
     slope = {"ATE": 0 * p, "ATT": 1 - p, "ATC": -p}[estimand]  # of the log chance to be a target
     g = (slope * influence) @ design @ model.solution.whitener / len(sets.focal)
+    surprise = data.d - p  # times the design, this is the logit's score
+    fit = regression.solve(
+        lambda rows: design[rows] * surprise[rows, None], influence, runtime=index.runtime
+    )
+    left, n = influence - surprise * (design @ fit.coefficients), np.count_nonzero(influence)
+    unexplained = (left @ left) / (influence @ influence) * n / max(n - fit.kept.sum(), 1)
     return float(known * min(unexplained, 1) + g @ g)
 
 
