@@ -12,6 +12,7 @@ import pandas as pd
 
 from pyimpl.arrays import Floats
 from pyimpl.errors import InputError
+from pyimpl.options import suggest
 
 TOKEN = re.compile(
     r"""`(?P<quoted>[^`]*)` | '[^']*' | "[^"]*" | \^
@@ -21,6 +22,8 @@ TOKEN = re.compile(
 # Inside a call R's ^ is a power and Python's is not; between terms both spellings cross them.
 SPELLINGS = {"^": "**", "TRUE": "True", "FALSE": "False", "factor(": "C(", "as.factor(": "C("}
 FUNCTIONS = {"sqrt": np.sqrt, "abs": np.abs, "log1p": np.log1p, "ifelse": np.where}
+TRANSFORMS = ["I", "C", "log", "log2", "log10", "exp", "poly", "bs", "cr", "center", "scale"]
+CALLABLE = ["factor", "as.factor", *TRANSFORMS, *FUNCTIONS]
 ALIAS = re.compile(r"_column_(\d+)_")
 
 
@@ -40,6 +43,8 @@ class Formula:
         def respell(token: re.Match[str]) -> str:
             name = token["quoted"] or token["bare"]
             is_word = token["bare"] and (keyword.iskeyword(name) or re.match(r"\.?\d", name))
+            if "(" in (token["call"] or "") and not is_word and name not in CALLABLE:
+                raise InputError(f"A formula has no function {name!r}. {suggest(name, CALLABLE)}")
             if token[0] in SPELLINGS or not name or token["call"] or is_word:
                 return SPELLINGS.get(token[0], token[0])
             return variables.setdefault(name, f"_column_{len(variables)}_")

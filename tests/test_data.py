@@ -151,6 +151,7 @@ BAD = [
     (FRAME[:0], {}, "no complete rows"),
     (FRAME, {"outcome": "Y"}, "no column 'Y'. Did you mean 'y'"),
     (FRAME, {"covariates": "x1 + x33"}, "no column 'x33'. Did you mean 'x3'"),
+    (FRAME, {"covariates": "x1 + I(open('ran', 'w'))"}, "no function 'open'"),
     (FRAME, {"covariates": "y ~ x1"}, "right side"),
     (FRAME, {"covariates": "x1 + (x3"}, "well-formed"),
     (FRAME, {"covariates": "log(x3)"}, r"log\(x3\) is not a finite number"),
