@@ -60,10 +60,11 @@ def test_lasso_options(options):
 
 
 @pytest.mark.platform_dependent
-def test_boosting_with_fixed_rounds_grows_the_same_trees():
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_boosting_with_fixed_rounds_grows_the_same_trees(weights):
     options = {"learning_rate": 0.3, "max_depth": 3, "l1": 0.2, "min_split_loss": 0.1}
     learner = Boosting(n_rounds=10, subsample=1, colsample_bynode=1, max_bins=64, **options)
-    comparison = check(dml(learner), simulated(), n_seeds=3)
+    comparison = check(dml(learner), simulated(weights=weights), n_seeds=2)
     for name, predictions in comparison.python.predictions.items():
         assert predictions == pytest.approx(comparison.r.predictions[name], abs=1e-5)
 

@@ -7,10 +7,11 @@ from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime, single_threaded_blas
 
 
-def fit(learner, X, y, *, binary=False, weights=None, seed=0, n_jobs=1):
+def fit(learner, X, y, *, binary=False, weights=None, clusters=None, seed=0, n_jobs=1):
     rows = np.asfortranarray(X, dtype=float), np.asarray(y, dtype=float)
     with single_threaded_blas():
-        return learner.fit(Training(*rows, binary, weights, RStream.seeded(seed), Runtime(n_jobs)))
+        stream, runtime = RStream.seeded(seed), Runtime(n_jobs)
+        return learner.fit(Training(*rows, binary, weights, stream, runtime, clusters))
 
 
 def draw(mean, n_rows, n_columns, *, binary=False, seed=0):

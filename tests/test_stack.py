@@ -98,6 +98,15 @@ def test_large_data_hold_out_fewer_folds(n_rows, n_folds, n_used):
     assert np.ptp(np.bincount(validation.folds.cells, y)) <= 1
 
 
+@pytest.mark.parametrize("learner", LEARNERS[1:], ids=lambda one: type(one).__name__)
+def test_the_noise_of_clusters_is_not_taken_for_signal(learner):
+    clusters = np.arange(600) % 60
+    X, y = (values[clusters] for values in draw(lambda X: 0, 60, 4))
+    new = draw(lambda X: 0, 500, 4, seed=1)[0]
+    whole, split = (fit(learner, X, y, clusters=c).predict(new).var() for c in (3 * clusters, None))
+    assert whole < split / 4
+
+
 def test_members_sit_out_the_task_that_they_cannot_do():
     stack = Stack(learners=[Linear(), Logit(), Lasso()])
     assert stack.members(binary=True) == [Logit(), Lasso()]

@@ -156,10 +156,11 @@ class _Task:
         options, unit = learner.options(), float(self.y_units.unit)
         for name, power in {"l1": 1, "max_delta_step": 1, "min_split_loss": 2}.items():
             options[name] /= unit**power
+        self.seed = training.stream.seed()
         self.parameters = {theirs: options[ours] for ours, theirs in PARAMETERS.items()} | {
             "objective": "binary:logistic" if training.binary else "reg:squarederror",
             "nthread": training.runtime.n_jobs,
-            "seed": training.stream.seed(),
+            "seed": self.seed,
             "seed_per_iteration": True,  # or boosters that share a thread share their draws
         }
 
@@ -168,7 +169,7 @@ class _Task:
         n_rows = len(self.y)
         if n_rows <= SKETCHED_ROWS:
             return np.arange(n_rows)
-        random = np.random.default_rng(self.parameters["seed"])
+        random = np.random.default_rng(self.seed)
         extremes = [(end.reduce(self.X) == self.X).argmax(axis=0) for end in (np.fmin, np.fmax)]
         return np.concatenate([random.choice(n_rows, SKETCHED_ROWS, replace=False), *extremes])
 

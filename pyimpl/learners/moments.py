@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
 
 import numpy as np
 
@@ -21,8 +20,8 @@ class Moments:
     high: Floats
 
     @classmethod
-    def of(cls, X: Floats, y: Floats, weights: Floats, rows: Ints, *, crossed: bool) -> Self:
-        def of_block(block: Ints) -> Self:
+    def of(cls, X: Floats, y: Floats, weights: Floats, rows: Ints, *, crossed: bool) -> "Moments":
+        def of_block(block: Ints) -> Moments:
             table, w = np.vstack([X.T.take(block, axis=1), y[block]]), weights[block]
             low, high, mean = table.min(axis=1), table.max(axis=1), table @ w / w.sum()
             table -= mean[:, None]
@@ -32,11 +31,11 @@ class Moments:
 
         return reduce(cls.__add__, (of_block(rows[b]) for b in row_blocks(len(rows), X.shape[1])))
 
-    def __add__(self, other: Self) -> Self:
+    def __add__(self, other: "Moments") -> "Moments":
         """Chan's formula, which cancels no digits."""
         weight, gap = self.weight + other.weight, other.mean - self.mean
         between = np.outer(gap, gap) if self.products.ndim == 2 else gap**2
-        return type(self)(
+        return Moments(
             weight,
             self.mean + gap * (other.weight / weight),
             self.products + other.products + between * (self.weight * other.weight / weight),

@@ -49,7 +49,7 @@ class ProjectionPursuit(FlexibleLearner):
         while True:
             held_out = np.concatenate([m.predict(X) for m, X in zip(models, tests, strict=True)])
             stages.append(Validated(Blend.mean(models), held_out))
-            loss = weights[rows] @ losses(training.y[rows], held_out, training.binary)
+            loss = float(weights[rows] @ losses(training.y[rows], held_out, training.binary))
             if len(stages) > self.max_terms or loss >= previous * (1 - MIN_GAIN):
                 return best_blend(stages, training, validation)
             models, previous = training.runtime.map(_Fit.add_term, fits), loss
@@ -103,7 +103,7 @@ class _Fit:
         trials = [Ridge.along(start) for start in _starts(columns, y, w)]
         scores = np.array([refine(t, columns, y, w, self.binary, TRIAL_STEPS) for t in trials])
         best = trials[scores.argmin()]
-        term = np.zeros(len(self.y))
+        term: Floats = np.zeros(len(self.y))
         for _ in range(N_FINAL_REFITS):
             term = self._refit(best, term)
         earlier, self.ridges = self.ridges, [*self.ridges, best]

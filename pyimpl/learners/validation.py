@@ -28,8 +28,14 @@ class Validation:
         """Hold out only as many rows as a judgement needs: on large data, one small fold."""
         n_rows = len(training.y)
         n_folds = min(max(n_folds, min(n_rows // ENOUGH_ROWS, MAX_FOLDS)), n_rows)
-        strata = training.y.astype(np.int64) if training.binary else None
-        folds = Folds.draw(training.stream, n_rows, n_folds, strata)
+        if training.clusters is not None and np.ptp(training.clusters):
+            # A model that recognised clusters would look good on rows of those that it has seen.
+            labels, codes = np.unique(training.clusters, return_inverse=True)
+            n_folds = min(n_folds, len(labels))
+            folds = Folds.draw_clusters(training.stream, codes[:, None], n_folds)
+        else:
+            strata = training.y.astype(np.int64) if training.binary else None
+            folds = Folds.draw(training.stream, n_rows, n_folds, strata)
         return cls(folds, min(n_folds, -(-ENOUGH_ROWS * n_folds // n_rows)))
 
     @property
@@ -92,12 +98,14 @@ def convex_shares(errors: Floats) -> Floats:
         return np.asarray(np.eye(len(lengths))[lengths.argmin()])
     design = np.vstack([np.linalg.qr(errors / lengths.min())[1], np.ones(len(lengths))])
     multiple: Floats = optimize.nnls(design, np.eye(len(design))[-1])[0]
-    return multiple / multiple.sum()
+    return multiple / float(multiple.sum())
 
 
 def subset(training: Training, rows: Ints) -> Training:
     weights = None if training.weights is None else training.weights[rows]
-    return replace(training, X=take_rows(training.X, rows), y=training.y[rows], weights=weights)
+    clusters = None if training.clusters is None else training.clusters[rows]
+    X, y = take_rows(training.X, rows), training.y[rows]
+    return replace(training, X=X, y=y, weights=weights, clusters=clusters)
 
 
 def unit_weights(training: Training) -> Floats:
@@ -109,7 +117,7 @@ def unit_weights(training: Training) -> Floats:
 def losses(y: Floats, predictions: Floats, binary: bool) -> Floats:
     """Each row's squared error, or its log loss with probabilities bounded as in `cv.glmnet`."""
     if binary:
-        return -np.log(np.clip(np.abs(1 - y - predictions), 1e-5, 1 - 1e-5))
+        return np.asarray(-np.log(np.clip(np.abs(1 - y - predictions), 1e-5, 1 - 1e-5)))
     return (y - predictions) ** 2
 
 

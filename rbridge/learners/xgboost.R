@@ -2,7 +2,8 @@ custom_learner(..binary..,
   train = function(task) {
     rows <- task_arrays(task)
     folds <- inner_folds(rows$y, ..binary.., ..n_folds..)
-    data <- xgboost::xgb.DMatrix(rows$X, label = rows$y, weight = rows$w, nthread = n_threads)
+    weights <- if (length(rows$w)) rows$w / mean(rows$w)
+    data <- xgboost::xgb.DMatrix(rows$X, label = rows$y, weight = weights, nthread = n_threads)
     runs <- lapply(if (task$nrow >= ..large..) ..large_depths.. else ..depths.., function(depth) {
       xgboost::xgb.cv(
         c(..parameters.., max_depth = depth),

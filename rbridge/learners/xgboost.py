@@ -21,7 +21,8 @@ def boosting(learner: Boosting, binary: bool) -> Twin:
     fixed = {"booster": "gbtree", "tree_method": "hist", "nthread": Code("n_threads")}
     if learner.n_rounds is not None:
         explicit = learner.replace(max_depth=learner.depths(large=False)[0])
-        code = mlr3_learner("xgboost", binary, to_r(ARGUMENTS, explicit) | fixed)
+        published = mlr3_learner("xgboost", binary, to_r(ARGUMENTS, explicit) | fixed)
+        code = template("learners/xgboost_rounds.R", binary=binary, learner=published)
         return Twin(code, packages=("xgboost",))
     objective = "binary:logistic" if binary else "reg:squarederror"
     code = template(

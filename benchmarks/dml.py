@@ -1,0 +1,108 @@
+"""DML with linear learners, the lasso and boosting, beside R's DoubleML.
+
+Name tables to run only those: `python -m benchmarks.dml linear lasso boosting million`.
+"""
+
+import sys
+import warnings
+from time import perf_counter
+
+import numpy as np
+
+import rbridge
+from benchmarks.harness import THREADS, duration, in_new_process, publish, race, seconds
+from parity_tests.cases import pension
+from pyimpl import DML, Data
+from pyimpl.learners import Boosting, Lasso, Linear, Logit
+from rbridge.call import prepare
+
+TUNED = """
+lgr::get_logger("mlr3")$set_threshold("warn")
+lgr::get_logger("mlr3/bbotk")$set_threshold("warn")
+set.seed(0)
+booster <- function(key) mlr3::lrn(key, nrounds = 200, nthread = {threads})
+model <- DoubleML::DoubleMLIRM$new(
+  DoubleML::double_ml_data_from_matrix(X, y, d), booster("regr.xgboost"),
+  booster("classif.xgboost"), n_folds = {n_folds}, trimming_threshold = 0.01
+)
+grid <- paradox::ps(max_depth = paradox::p_int(2, 6), eta = paradox::p_dbl(0.05, 0.3))
+model$tune(list(ml_g = grid, ml_m = grid), list(
+  algorithm = mlr3tuning::tnr("grid_search", resolution = {resolution}), n_folds_tune = 3,
+  terminator = mlr3tuning::trm("none"), measure = list(ml_g = "regr.mse", ml_m = "classif.logloss")
+))
+model$fit(store_predictions = TRUE)
+with(model$predictions, sqrt(c(mean((y - ml_g0)[d == 0]^2), mean((y - ml_g1)[d == 1]^2),
+                               mean((d - ml_m)^2))))
+"""
+
+
+def simulated(n_rows: int, n_columns: int) -> Data:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, n_columns)) + random.normal(size=(n_rows, 1)) / 2
+    index = X @ (1 / np.arange(1, n_columns + 1) ** 2)
+    d = index / 2 + np.abs(X[:, 2]) / 2 + random.logistic(size=n_rows) > 0.4
+    y = d + index + X[:, 3] * X[:, 4] / 2 + np.sin(2 * X[:, 5]) + random.normal(size=n_rows)
+    return Data.from_arrays(y, d, X)
+
+
+def cases() -> list[tuple[str, Data, int]]:
+    """Each with its number of folds."""
+    return [("401(k), 5 folds", pension(), 5), ("100,000 x 50, 2 folds", simulated(100_000, 50), 2)]
+
+
+def exact(name: str, outcome: Linear | Lasso, treatment: Logit | Lasso, target: float) -> None:
+    """On one thread each, which is all that lm, glm and glmnet use."""
+    rows = []
+    for work, data, n_folds in cases():
+        dml = DML(outcome_learner=outcome, treatment_learner=treatment, n_folds=n_folds)
+        ours = seconds(lambda dml=dml, data=data: dml.fit(data, n_jobs=1), repeats=2)
+        call = prepare(dml, data, n_jobs=1)
+        repeats = range(2 if data.n_obs < 50_000 else 1)
+        replies = [rbridge.evaluate(call.code, call.arrays, call.packages) for _ in repeats]
+        row = race(work, "DoubleML", min(reply.seconds for reply in replies), ours, target)
+        gap = dml.fit(data).estimate / call.read(replies[0].value).estimate - 1
+        rows.append(row | {"Relative gap in the estimate": f"{abs(gap):.0e}"})
+    publish("dml", name, rows)
+
+
+def boosting() -> None:
+    rows = []
+    for (work, data, n_folds), resolution in zip(cases(), (3, 2), strict=True):
+        dml = DML(outcome_learner=Boosting(), treatment_learner=Boosting(), n_folds=n_folds)
+        started = perf_counter()
+        errors = dml.fit(data, n_jobs=THREADS).nuisance_error
+        ours = perf_counter() - started
+        code = TUNED.format(threads=THREADS, n_folds=n_folds, resolution=resolution)
+        packages = ["DoubleML", "mlr3learners", "mlr3tuning", "xgboost"]
+        reply = rbridge.evaluate(code, {"X": data.X, "y": data.y, "d": data.d}, packages)
+        row = race(work, f"{resolution} x {resolution} grid", reply.seconds, ours, 3)
+        ratios = [errors[name] for name in ("outcome_0", "outcome_1", "treatment")] / reply.value
+        rows.append(row | {"Our error over the peer's": ", ".join(f"{x:.3f}" for x in ratios)})
+    publish("dml", "boosting", rows)
+
+
+def million() -> None:
+    """One fit of each learner, with the memory of the whole process."""
+    setup = """
+from benchmarks.dml import simulated
+from pyimpl.learners import Boosting, Lasso, ProjectionPursuit, Stack
+from tests.learning import fit
+data = simulated(1_000_000, 20)"""
+    rows = []
+    for learner in ("Lasso()", "ProjectionPursuit()", "Boosting()", "Stack()"):
+        elapsed, peak = in_new_process(setup, f"fit({learner}, data.X, data.y, n_jobs={THREADS})")
+        rows.append({"Learner": learner, "Time": duration(elapsed), "Peak": f"{peak:,.0f} MB"})
+    publish("dml", "million", rows)
+
+
+TABLES = {
+    "linear": lambda: exact("linear", Linear(), Logit(), 20),
+    "lasso": lambda: exact("lasso", Lasso(), Lasso(), 3),
+    "boosting": boosting,
+    "million": million,
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for table in sys.argv[1:] or TABLES:
+        TABLES[table]()
