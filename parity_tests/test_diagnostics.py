@@ -9,7 +9,8 @@ SENSEMAKR = """
 frame <- data.frame(y, d, X, one = 1) * sqrt(weights)  # its benchmarks would ignore lm's weights
 model <- lm(y ~ 0 + ., frame)
 fit <- sensemakr::sensemakr(
-  model, "d", benchmark_covariates = list(group = paste0("X", benchmark)), kd = c(0.5, 1), alpha = alpha
+  model, "d", benchmark_covariates = list(group = paste0("X", benchmark)),
+  kd = c(0.5, 1), alpha = alpha
 )
 c(
   fit$sensitivity_stats[c("rv_q", "rv_qa")],

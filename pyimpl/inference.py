@@ -10,7 +10,7 @@ from pyimpl.errors import InputError
 def cluster_totals(values: Floats, codes: Ints) -> Floats:
     """The sum of `values`, or of each of its columns, within each cluster."""
     if values.ndim == 1:
-        return np.bincount(codes, values)
+        return np.bincount(codes, values).astype(np.float64, copy=False)
     return np.column_stack([np.bincount(codes, column) for column in values.T])
 
 

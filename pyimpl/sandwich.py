@@ -197,7 +197,7 @@ def through_model(
         derivative = derivative * slope
 
     def gradient(run: list[slice]) -> Floats:
-        return np.add.reduce([derivative[rows] @ design(rows) for rows in run])
+        return np.asarray(sum(derivative[rows] @ design(rows) for rows in run))
 
     direction = whitener @ (whitener.T @ np.add.reduce(runtime.map(gradient, runs)))
     shares = y - predictions

@@ -62,6 +62,11 @@ def figures(result):
     return pytest.approx((result.estimate, result.std_error), rel=1e-6)
 
 
+@pytest.fixture(scope="module")
+def draws():
+    return [data_of(frame(seed=seed)) for seed in range(300)]
+
+
 def truth(estimand):
     a, b = special.ndtri((np.indices((400, 400)) + 0.5) / 400)
     e = chance(a, b)
@@ -81,6 +86,15 @@ def test_one_binary_covariate_gives_the_stratified_effect(estimator, estimand, e
     y = 3 * x + d * (2 + 6 * x) + np.tile([1, -1], 8)
     estimator = estimator.replace(estimand=estimand)
     assert estimator.fit(Data.from_arrays(y, d, x)).estimate == pytest.approx(effect)
+
+
+@pytest.mark.parametrize("estimator", EVERY, ids=repr)
+def test_outcomes_without_noise(estimator):
+    assert estimator.fit(data_of(frame().assign(y=lambda rows: rows.d))).estimate == pytest.approx(
+        1
+    )
+    if not isinstance(estimator, TMLE | DoubleSelection):
+        assert estimator.fit(data_of(frame().assign(y=2.0))).p_value == 1
 
 
 def test_difference_in_means_by_hand():
@@ -103,7 +117,7 @@ def test_difference_in_means_by_hand():
     ],
     ids=repr,
 )
-def test_coverage(estimator, draws=[data_of(frame(seed=seed)) for seed in range(300)]):  # noqa: B006, B008
+def test_coverage(estimator, draws):
     fits = [estimator.fit(data, n_jobs=1) for data in draws]
     errors = np.array([fit.estimate for fit in fits]) - truth(estimator.estimand)
     std_errors = np.array([fit.std_error for fit in fits])

@@ -120,7 +120,9 @@ class Sensitivity:
             ax.clabel(ax.contour(shares, shares, heights, [0], colors="C3"), fmt="%g")
         for label, point in zip(points.index, points.to_numpy(), strict=True):
             ax.plot(*point, "D", color="C0")
-            ax.annotate(plotting.literal(label), point, xytext=(5, 5), textcoords="offset points")
+            ax.annotate(
+                plotting.literal(label), tuple(point), xytext=(5, 5), textcoords="offset points"
+            )
         data = self.result.data
         ax.set(
             title=f"{'Confidence bound' if interval else 'Estimate'} given a confounder",

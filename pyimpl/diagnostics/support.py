@@ -183,7 +183,7 @@ def effective_size(weights: Floats) -> float:
 
 
 def _can_model(X: Floats) -> bool:
-    return len(X) >= ROWS_PER_COLUMN * X.shape[1]
+    return bool(len(X) >= ROWS_PER_COLUMN * X.shape[1])
 
 
 @single_threaded_blas()

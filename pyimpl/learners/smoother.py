@@ -32,7 +32,7 @@ class Kernel:
         self._right = np.vstack([self.Z.T, -0.5 * np.einsum("ij,ij->i", self.Z, self.Z)])
 
     def scaled(self, X: Floats) -> Floats:
-        return (X - self.centre) / self.bandwidths
+        return np.asarray((X - self.centre) / self.bandwidths)
 
     def smooth(
         self, y: Floats, at: Floats, shares: Floats | None = None, own: Ints | None = None

@@ -28,26 +28,27 @@ def potential_means(
     """
     means, contributions = np.zeros(2), np.zeros((data.n_obs, 2), order="F")
     w = np.broadcast_to(1.0, data.n_obs) if data.weights is None else data.weights
-    target = w * (data.d != {"ATT": 0, "ATC": 1}.get(estimand, np.nan))
+    shown = {"ATT": 1, "ATC": 0}.get(estimand)  # the arm whose outcome the target rows show
+    target = w * (1.0 if shown is None else data.d == shown)
     target /= (target_total := target.sum())
     propensity = fitted.get("treatment")
-    low, high = balancing.propensity_bounds(estimand, clip)
+    # Measured from one of its values, an outcome far from zero keeps its digits.
+    origin = data.y[0] if normalize else 0.0
+    no_model = Fitted(np.broadcast_to(origin, data.n_obs))
 
     for arm, errors in enumerate(contributions.T):
-        rows, outcome = np.flatnonzero(data.d == arm), fitted.get(f"outcome_{arm}")
-        if estimand == ("ATC", "ATT")[arm]:  # the target rows show this outcome themselves
-            outcome = Fitted(data.y)
-        if outcome:
-            means[arm] = target @ outcome.values
-            errors += target * (outcome.values - means[arm])
-        if propensity is None or (outcome and outcome.values is data.y):
-            errors += outcome.propagate(target, runtime) if outcome else 0
+        outcome = Fitted(data.y) if arm == shown else fitted.get(f"outcome_{arm}", no_model)
+        means[arm] = origin + target @ (outcome.values - origin)
+        errors += target * (outcome.values - means[arm])
+        if propensity is None or arm == shown:
+            errors += outcome.propagate(target, runtime)
             continue
 
-        e = np.clip(propensity.values[rows], low, high)
-        shares = w[rows] * finite_weights(e, arm, estimand)
+        rows = np.flatnonzero(data.d == arm)
+        e = np.clip(propensity.values[rows], *balancing.propensity_bounds(estimand, clip))
+        shares = w[rows] * _finite_weights(e, arm, estimand)
         shares /= (total := shares.sum() if normalize else target_total)
-        residuals = data.y[rows] - (outcome.values[rows] if outcome else 0)
+        residuals = data.y[rows] - outcome.values[rows]
         means[arm] += (correction := shares @ residuals)
         if normalize:
             residuals -= correction
@@ -59,14 +60,13 @@ def potential_means(
         derivative[rows] = w[rows] * balancing.arm_slopes(e, arm, estimand) * residuals / total
         derivative[rows[e != propensity.values[rows]]] = 0  # a clipped propensity stays put
         errors += propensity.propagate(derivative, runtime)
-        if outcome:
-            derivative[:] = target
-            derivative[rows] -= shares
-            errors += outcome.propagate(derivative, runtime)
+        derivative[:] = target
+        derivative[rows] -= shares
+        errors += outcome.propagate(derivative, runtime)
     return means, inference.covariance(contributions, data.clusters)
 
 
-def finite_weights(e: Floats, arm: int, estimand: str) -> Floats:
+def _finite_weights(e: Floats, arm: int, estimand: str) -> Floats:
     """`arm_weights`, or a refusal where a propensity of 0 or 1 leaves none to average by."""
     with np.errstate(divide="ignore"):
         weights = balancing.arm_weights(e, arm, estimand)

@@ -122,7 +122,8 @@ class TMLE(ModelBased[TMLEResult]):
         solution, converged = regression.solve_logistic(
             lambda rows: design[rows].copy(), (y[used] - low) / span, weights[used], runtime, offset
         )
-        if not converged and np.ptp(y[used]):
+        # If each arm's outcome is constant, the tilt rightly runs on towards it.
+        if not converged and any(np.ptp(y[rows > 0]) for rows in in_arm.T):
             raise InputError(
                 "TMLE's fluctuation does not converge, because a few rows have enormous weights. "
                 "Use weighted=True, or raise clip."

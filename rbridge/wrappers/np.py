@@ -50,7 +50,8 @@ def smoother(learner: Smoother, binary: bool) -> Twin:
     built = f"""features <- function(task) as.matrix(task$data(cols = task$feature_names))
 custom_learner({literal(binary)}, function(task) {{
   y <- as.double({'task$truth() == "1"' if binary else "task$truth()"})
-  list(X = features(task), y = y, bandwidths = np_bandwidths(features(task), y, {literal(learner.bandwidth)}))
+  bandwidths <- np_bandwidths(features(task), y, {literal(learner.bandwidth)})
+  list(X = features(task), y = y, bandwidths = bandwidths)
 }}, function(model, task, settings) {{
   np_smooth(model$X, model$y, model$bandwidths, features(task))$means
 }})"""
