@@ -1,15 +1,16 @@
 """A Gaussian process for each arm, on scikit-learn's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, optimize
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct
 
 from pyimpl import inference
-from pyimpl.arrays import Floats
+from pyimpl.arrays import Floats, Ints
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator
@@ -20,7 +21,7 @@ from pyimpl.varying import VaryingResult
 
 MAX_ROWS = 10_000
 ROWS_AT_ONCE = 1024
-PRIOR_SPREAD = 1.0  # of each log length scale
+PRIOR_SPREAD = 1.0  # of the logarithms of the signal and of each length scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +33,15 @@ class _Arm:
     scale: float
 
     @classmethod
-    def fit(cls, Z: Floats, y: Floats, tuning_rows: Any) -> Self:
+    def fit(cls, Z: Floats, y: Floats, tuning_rows: Ints) -> Self:
         level, scale = float(y.mean()), float(y.std())
         unit = (y - level) / (scale or 1)
-        signal, noise, *lengths = np.exp(_tune(Z[tuning_rows], unit[tuning_rows]))
-        kernel = ConstantKernel(signal) * RBF(lengths) + ConstantKernel(1.0)
+        noise, trend, signal, *lengths = np.exp(_tune(Z[tuning_rows], unit[tuning_rows]))
+        kernel = (
+            ConstantKernel(signal) * RBF(lengths)
+            + ConstantKernel(trend) * DotProduct(0, "fixed")
+            + 1
+        )
         process = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None)
         return cls(process.fit(Z, unit), level, scale)
 
@@ -71,9 +76,9 @@ class _Model:
         control, treated = (self._by_blocks(arm.mean_and_variance, X) for arm in self.arms)
         return treated[0] - control[0], np.sqrt(treated[1] + control[1])
 
-    def _by_blocks(self, function: Any, X: Floats) -> Floats:
-        if not len(X):
-            raise InputError("The table has no rows to predict.")
+    def _by_blocks(self, function: Callable[[Floats], Floats], X: Floats) -> Floats:
+        if not len(X):  # which scikit-learn refuses
+            return function(np.zeros((1, X.shape[1])))[..., :0]
         with single_threaded_blas():
             parts = self.runtime.map(function, _blocks((X - self.centre) / self.spread))
         return np.concatenate(parts, axis=-1)
@@ -91,8 +96,8 @@ class GaussianProcessResult(VaryingResult):
 class GaussianProcess(Estimator[GaussianProcessResult]):
     """Independent smooth priors on the arms' mean outcomes. Intervals widen where an arm is absent.
 
-    Each kernel is squared-exponential with a length scale for each covariate. Time grows with
-    the cube of the rows, of which there may be 10,000.
+    Each kernel is linear plus squared-exponential, with a length scale for each covariate. Time
+    grows with the cube of the rows, of which there may be 10,000.
 
     n_tuning_rows: the most rows of an arm that choose its kernel. All rows enter the posterior.
     seed: draws those rows.
@@ -138,8 +143,12 @@ class GaussianProcess(Estimator[GaussianProcessResult]):
 
 
 def _tune(Z: Floats, y: Floats) -> Floats:
-    """The posterior mode of the logarithms of the signal, the noise and the length scales."""
-    typical = np.log(2 * np.sqrt(max(np.count_nonzero(Z.any(axis=0)), 1)))
+    """The posterior mode of the log noise, trend, signal and length scales.
+
+    The prior keeps the curved part alive, so a fit that looks linear still doubts its extrapolation.
+    """
+    n_varying = int(Z.any(axis=0).sum()) or 1
+    typical = np.r_[0, np.full(Z.shape[1], np.log(2 * np.sqrt(n_varying)))]
 
     def objective(logs: Floats) -> tuple[float, Floats]:
         value, gradient = negative_log_likelihood(logs, Z, y)
@@ -147,18 +156,18 @@ def _tune(Z: Floats, y: Floats) -> Floats:
         gradient[2:] += away / PRIOR_SPREAD
         return value + float(away @ away) / 2, gradient
 
-    start = np.r_[0, -1, np.full(Z.shape[1], typical)]
-    bounds = [(-9, 9), (-11, 1), *[(-4, 9)] * Z.shape[1]]
+    start = np.r_[-1, -2 - np.log(n_varying), typical]
+    bounds = [(-11, 1), (-15, 5), *[(-6, 9)] * len(typical)]
     found = optimize.minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-6})
     return np.asarray(found.x)
 
 
 def negative_log_likelihood(logs: Floats, Z: Floats, y: Floats) -> tuple[float, Floats]:
     """Up to a constant, with its gradient. scikit-learn's needs a rows x rows x columns array."""
-    signal, noise, U = np.exp(logs[0]), np.exp(logs[1]), Z / np.exp(logs[2:])
+    (noise, trend, signal), U = np.exp(logs[:3]), Z / np.exp(logs[3:])
     half_squares = (U**2).sum(axis=1) / 2
     K = signal * np.exp(U @ U.T - half_squares - half_squares[:, None])
-    factor = np.linalg.cholesky(K + 1 + noise * np.eye(len(y)))
+    factor = np.linalg.cholesky(K + trend * (Z @ Z.T) + 1 + noise * np.eye(len(y)))
     inverse = linalg.lapack.dpotri(factor, lower=True)[0]
     inverse += np.tril(inverse, -1).T
     weights = inverse @ y
@@ -166,7 +175,8 @@ def negative_log_likelihood(logs: Floats, Z: Floats, y: Floats) -> tuple[float, 
     K *= slope
     by_length = 2 * (K.sum(axis=0) @ U**2 - (U * (K @ U)).sum(axis=0))
     value = y @ weights / 2 + np.log(np.diag(factor)).sum()
-    return float(value), np.r_[K.sum(), noise * np.trace(slope), by_length]
+    by_variance = noise * np.trace(slope), trend * np.sum(Z * (slope @ Z)), K.sum()
+    return float(value), np.r_[by_variance, by_length]
 
 
 def _blocks(Z: Floats) -> list[Floats]:

@@ -77,6 +77,8 @@ def gather(result: "RowEffects") -> Evidence:
     from pyimpl.causal_forest import CausalForestResult, average
     from pyimpl.metalearners import TLearner
 
+    if not result.data.names:
+        raise InputError("The analyses of row effects need a covariate. Give Data some.")
     if not isinstance(result, CausalForestResult):
         return TLearner().fit(result.data).evidence
     scores = average.scores(result.data, result.predictions, result.estimator.options()["clip"])

@@ -69,7 +69,7 @@ class LinearEffect:
         for rows in row_blocks(*X.shape):
             block = with_intercept(X[rows], self.centre)
             variances[rows] = np.einsum("ij,ij->i", block @ self.covariance, block)
-        return np.sqrt(variances.clip(0))
+        return np.sqrt(variances.clip(0), out=variances)
 
     def table(self, names: Sequence[str], level: float) -> pd.DataFrame:
         """The intercept at x = 0 and the slopes, without collinear columns."""
@@ -91,7 +91,7 @@ class LinearEffect:
         if sizes[0] < SINGULAR or 0 < n_clusters <= q:
             raise InputError(
                 f"The data cannot show the joint variance of the effect's {q} slopes: there are "
-                "too few clusters, or a covariate singles out one row or cluster. "
+                "too few clusters, the fit is perfect, or a covariate singles out one row. "
                 "Use fewer covariates."
             )
         wald = float(np.sum((self.coefficients[tested] / scale @ directions) ** 2 / sizes))

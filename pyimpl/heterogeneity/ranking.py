@@ -102,8 +102,7 @@ def rank_weighted_effect(
 class _Ranking:
     """Rows in tiers of equal priority, highest first. A tier's rows share its mean score.
 
-    Each figure is Σ gain × (G(end) − G(start)) over the tiers, for a function G of the share of
-    rows that rank higher. Its standard error comes from its derivative in each row's weight.
+    A figure's standard error comes from its derivative in each row's weight.
     """
 
     def __init__(self, priority: Floats, evidence: Evidence) -> None:
@@ -112,31 +111,39 @@ class _Ranking:
         self.scores = evidence.scores - self.shares @ evidence.scores
         self.masses = np.bincount(self.tier, self.shares)
         self.gains = np.bincount(self.tier, self.shares * self.scores) / self.masses
-        self.gains *= len(self.masses) > 1  # one tier gains nothing, whatever the rounding
         self.edges = np.r_[0, np.cumsum(self.masses)]
 
     def area(self, target: Target) -> tuple[float, float]:
+        if len(self.masses) == 1:
+            return 0.0, 0.0
         order = np.argsort(self.tier, kind="stable")
         shares, u, inner = self.shares[order], self.edges, self.edges[1:-1]
         totals = np.cumsum(shares * self.gains[self.tier[order]])
         if target == "QINI":
-            return float(shares @ totals), self._std_error(u * (1 - u) / 2, 0.5 - inner)
+            return float(shares @ totals), self._area_error(u * (1 - u) / 2, 0.5 - inner)
         estimate = float(shares @ (totals / np.cumsum(shares)))
-        return estimate, self._std_error(special.entr(u), -np.log(inner) - 1)
+        return estimate, self._area_error(special.entr(u), -np.log(inner) - 1)
 
     def height(self, share: float) -> tuple[float, float]:
-        if share == 1:
+        if share == 1 or len(self.masses) == 1:
             return 0.0, 0.0
-        G = np.minimum(self.edges, share) / share - self.edges
-        # G has a kink at `share`. Rounding it off takes the effect there from nearby rows.
-        width = min(len(self.tier) ** (-1 / 3) / 2, share, 1 - share)
-        above = np.clip(0.5 + (share - self.edges[1:-1]) / (2 * width), 0, 1)
-        return float(self.gains @ np.diff(G)), self._std_error(G, above / share - 1)
+        inside = self._mass_between(0, share)
+        # The effect at the threshold, which moves with the sample, comes from the rows near it.
+        reach = min(len(self.tier) ** (-1 / 3) / 2, share, 1 - share)
+        marginal = np.average(self.gains, weights=self._mass_between(share - reach, share + reach))
+        influence = (inside / self.masses)[self.tier] * (self.scores - marginal) / share
+        return float(inside @ self.gains / share), self.evidence.mean(influence - self.scores)[1]
 
-    def _std_error(self, G: Floats, slopes: Floats) -> float:
-        """`G` is given at all the edges of the tiers, and its `slopes` at the inner ones."""
+    def _mass_between(self, low: float, high: float) -> Floats:
+        """Of each tier, the share of all rows that ranks in this range."""
+        return np.diff(self.edges.clip(low, high))
+
+    def _area_error(self, G: Floats, slopes: Floats) -> float:
+        """The error of Σ gain × (G(end) − G(start)) over the tiers.
+
+        `G` is given at all the edges of the tiers, and its `slopes` at the inner ones.
+        """
         within = (np.diff(G) / self.masses)[self.tier] * (self.scores - self.gains[self.tier])
         steps = -np.diff(self.gains) * slopes
-        between = np.r_[np.cumsum(steps[::-1])[::-1], 0] - steps @ self.edges[1:-1]
-        influence = (within + between[self.tier]) * (len(self.masses) > 1)
-        return self.evidence.std_error(self.shares * influence)
+        between = np.r_[np.cumsum(steps[::-1])[::-1], 0]
+        return self.evidence.mean(within + between[self.tier])[1]

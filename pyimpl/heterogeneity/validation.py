@@ -64,7 +64,7 @@ def r_loss(
     fits = [result, *rivals]
     predictions = [predict_unseen(fit, other, n_halves=2) for fit in fits]
     # A row that some refit had to see, for its rare category, has no prediction from it.
-    judged = np.isfinite(predictions).all(axis=0)
+    judged = np.flatnonzero(np.isfinite(predictions).all(axis=0))
     evidence = other.evidence.take(judged)
     u, v, w = evidence.y_residuals, evidence.d_residuals, evidence.weights
     losses = [(u - v * effects[judged]) ** 2 for effects in predictions]

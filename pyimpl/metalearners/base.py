@@ -122,7 +122,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
             f"Poor overlap: the propensity of {n_clipped:,} row(s) was clipped to "
             f"[{low:g}, {high:g}]. Effects there are extrapolated, and the average may be biased."
         )
-        shared = {
+        shared: dict[str, Any] = {
             "estimate": estimate,
             "std_error": float(np.sqrt(inference.variance(contributions, data.clusters))),
             "own_evidence": Evidence.of(data, mean, e, self._scores(stages)),
@@ -164,7 +164,14 @@ def nuisance(
     ours, rows = as_learner(learner), None if arm is None else data.d == arm
     binary = ours.classifies(is_binary(y))
     return Nuisance(
-        name=name, learner=ours, X=X, y=y, binary=binary, rows=rows, weights=data.weights
+        name=name,
+        learner=ours,
+        X=X,
+        y=y,
+        binary=binary,
+        rows=rows,
+        weights=data.weights,
+        clusters=data.clusters,
     )
 
 

@@ -1,10 +1,12 @@
 """The regression of a noisy signal of the effect on the covariates."""
 
 import numpy as np
+import pandas as pd
 
 from pyimpl import inference
-from pyimpl.arrays import Bools, Floats, Ints
+from pyimpl.arrays import Bools, Floats
 from pyimpl.crossfit import Nuisance
+from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
 from pyimpl.learners.forest import Forest
@@ -28,6 +30,7 @@ CHANCE = 2
 
 def final_stage(
     learner: LearnerLike,
+    data: Data,
     X: Floats,
     signal: Floats,
     weights: Floats | None,
@@ -40,24 +43,33 @@ def final_stage(
             f"final_learner must be a regression, and {learner!r} predicts probabilities."
         )
     return Nuisance(
-        name="the effect", learner=ours, X=X, y=signal, binary=False, rows=rows, weights=weights
+        name="the effect",
+        learner=ours,
+        X=X,
+        y=signal,
+        binary=False,
+        rows=rows,
+        weights=weights,
+        clusters=data.clusters,
     )
 
 
-def shrink(
-    effect: Nuisance, predictions: Floats, folds: Folds, clusters: Ints
-) -> tuple[float, float, Floats]:
+def shrink(effect: Nuisance, predictions: Floats, folds: Folds) -> tuple[float, float, Floats]:
     """The mean effect, the share of the predicted variation that holds up, and that variation.
 
     The share is the out-of-fold calibration slope, at most 1, times James and Stein's factor.
+    Ranks instrument the slope, or a few extreme rows of a skewed outcome would decide it.
     """
     w = np.ones(len(predictions)) if effect.weights is None else effect.weights
     totals, sizes = (np.bincount(folds.cells, part) for part in (w * effect.y, w))
     trained_level = ((totals.sum() - totals) / (sizes.sum() - sizes))[folds.cells]
     deviations, level = predictions - trained_level, float(totals.sum() / sizes.sum())
-    gains = w * deviations * (effect.y - level)
-    if (gain := float(gains.sum())) <= 0:
+    ranks = pd.Series(deviations).rank().to_numpy()
+    instrument = w * (ranks - np.average(ranks, weights=w))
+    gain, spread = float(instrument @ (effect.y - level)), float(instrument @ deviations)
+    if gain <= 0 or spread <= 0:
         return level, 0.0, deviations
-    slope = gain / float(w @ deviations**2)
-    doubt = CHANCE * inference.variance(gains - slope * w * deviations**2, clusters) / gain**2
+    slope = gain / spread
+    errors = instrument * (effect.y - level - slope * deviations)
+    doubt = CHANCE * inference.variance(errors, effect.clusters) / gain**2
     return level, min(slope, 1) * max(1 - doubt, 0), deviations

@@ -66,13 +66,13 @@ class XLearner(MetaLearner):
     def _check(self, data: Data, *, propensity: Any = None, folds: Any = None) -> None:
         super()._check(data, propensity=propensity, folds=folds)
         self._nuisances(data)["treatment"].check()  # new rows have no known propensity
-        final_stage(self.final_learner, data.X, data.y, data.weights).check()
+        final_stage(self.final_learner, data, data.X, data.y, data.weights).check()
 
     def _row_effects(self, stages: Stages) -> dict[str, Any]:
         data, fitted = stages.data, stages.fitted
         imputed = np.where(data.d, data.y - fitted["outcome_0"], fitted["outcome_1"] - data.y)
         arms = [
-            final_stage(self.final_learner, data.X, imputed, data.weights, data.d == arm)
+            final_stage(self.final_learner, data, data.X, imputed, data.weights, data.d == arm)
             for arm in (0, 1)
         ]
         control, treated = stages.cross_fit(arms)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class PseudoOutcomeLearner(MetaLearner):
     modifiers: str | tuple[Hashable, ...] | None = None
     shrink: bool = True
 
+    weights_final_stage: ClassVar[bool] = False
+
     def _own_design(self, data: Data) -> Design | None:
         return None if self.modifiers is None else data.design(self.modifiers)
 
@@ -49,10 +51,8 @@ class PseudoOutcomeLearner(MetaLearner):
     def _check(self, data: Data, *, propensity: Any = None, folds: Any = None) -> None:
         super()._check(data, propensity=propensity, folds=folds)
         X = (self._own_design(data) or data).X
-        final_stage(self.final_learner, X, data.y, self._final_weights(data, data.d)).check()
-
-    def _final_weights(self, data: Data, exposure: Floats | None) -> Floats | None:
-        return data.weights
+        weights = np.ones(data.n_obs) if self.weights_final_stage else data.weights
+        final_stage(self.final_learner, data, X, data.y, weights).check()
 
     def _regress(
         self, stages: Stages, signal: Floats, exposure: Floats | None = None
@@ -71,13 +71,15 @@ class PseudoOutcomeLearner(MetaLearner):
                 "model": line,
                 "modifiers": own,
             }
-        target = signal if exposure is None else signal / exposure
-        effect = final_stage(self.final_learner, X, target, self._final_weights(data, exposure))
+        weights = data.weights
+        if exposure is not None:
+            signal, weights = signal / exposure, exposure**2 * (1 if weights is None else weights)
+        effect = final_stage(self.final_learner, data, X, signal, weights)
         (cate,) = stages.cross_fit([effect])
         model = stages.on_all_rows(effect)
         if not self.shrink:
             return {"cate": cate, "model": model, "modifiers": own}
-        level, share, deviations = shrink(effect, cate, stages.folds, data.clusters)
+        level, share, deviations = shrink(effect, cate, stages.folds)
         shrunk, cate = Shrunk(model, level, share), level + share * deviations
         return {"cate": cate, "model": shrunk, "modifiers": own, "variation_kept": share}
 
@@ -127,14 +129,13 @@ class RLearner(PseudoOutcomeLearner):
 
     outcome_learner: LearnerLike = Stack()
 
+    weights_final_stage = True
+
     def _outcome_models(self, data: Data, X: Floats) -> list[Nuisance]:
         # A restricted τ does not give the arms' means, which the average effect needs.
         is_restricted = self.modifiers is not None or isinstance(self.final_learner, Linear)
         arms = arm_models(self.outcome_learner, data, X) if is_restricted else []
         return [nuisance("outcome", self.outcome_learner, data, X, data.y), *arms]
-
-    def _final_weights(self, data: Data, exposure: Floats | None) -> Floats | None:
-        return np.square(exposure) * (1 if data.weights is None else data.weights)
 
     def _row_effects(self, stages: Stages) -> dict[str, Any]:
         data, fitted, e = stages.data, stages.fitted, self._propensity(stages)
