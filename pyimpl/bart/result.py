@@ -120,7 +120,8 @@ class BARTResult(VaryingResult):
 
         def describe(start: int) -> Floats:
             draws = model.draws(columns[start : start + ROWS_AT_ONCE]).T.copy()
-            return np.c_[draws.mean(1), draws.std(1, ddof=1), np.quantile(draws, tails, axis=1).T]
+            bounds = np.quantile(draws, tails, axis=1)
+            return np.column_stack([draws.mean(axis=1), draws.std(axis=1, ddof=1), *bounds])
 
         blocks = Runtime.of(None).map(describe, range(0, len(columns), ROWS_AT_ONCE))
         names = ["estimate", "std_error", "conf_low", "conf_high"]
