@@ -70,10 +70,11 @@ def test_boosting_with_fixed_rounds_grows_the_same_trees(weights):
 
 
 @pytest.mark.platform_dependent
-def test_boosting_that_stops_early_with_weights_and_missing_covariates():
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_boosting_that_stops_early_with_missing_covariates(weights):
     frame = simulated().frame.copy()
     frame.loc[::7, "x2"] = np.nan
-    roles = {"outcome": "y", "treatment": "d", "covariates": ["x1", "x2", "x3"], "weights": "w"}
+    roles = {"outcome": "y", "treatment": "d", "covariates": ["x1", "x2", "x3"], "weights": weights}
     learner = Boosting(learning_rate=0.3, n_folds=2, patience=10)
     check(dml(learner, model="plr"), Data(frame, **roles, missing="keep"), n_seeds=6)
 

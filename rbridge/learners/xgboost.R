@@ -13,10 +13,10 @@ custom_learner(..binary..,
       )
     })
     best <- runs[[which.min(sapply(runs, function(run) run$early_stop$best_score))]]
-    list(models = best$cv_predict$models, rounds = c(1, best$early_stop$best_iteration))
+    models <- best$cv_predict$models
+    rounds <- c(1, best$early_stop$best_iteration)
+    # A function, because a list of boosters fails when it is handed back through mlr3.
+    function(X) Reduce(`+`, lapply(models, predict, X, iterationrange = rounds)) / length(models)
   },
-  predict = function(model, task, settings) {
-    X <- task_arrays(task)$X
-    Reduce(`+`, lapply(model$models, predict, X, iterationrange = model$rounds)) / length(model$models)
-  }
+  predict = function(model, task, settings) model(task_arrays(task)$X)
 )
