@@ -18,6 +18,7 @@ def close(ours, theirs):
 
 @pytest.mark.parametrize("estimand", ["ATE", "ATT", "ATC"])
 @pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.filterwarnings("ignore:non-integer")
 def test_the_average_effect_is_that_of_doubleml(estimand, weights):
     data, options = simulated(weights=weights), PARAMETRIC | {"estimand": estimand, "seed": 7}
     r = rbridge.fit(DML(stratify=True, convention="python", **options), data, n_jobs=1)

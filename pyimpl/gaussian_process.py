@@ -145,7 +145,7 @@ class GaussianProcess(Estimator[GaussianProcessResult]):
 def _tune(Z: Floats, y: Floats) -> Floats:
     """The posterior mode of the log noise, trend, signal and length scales.
 
-    The prior keeps the curved part alive, so a fit that looks linear still doubts its extrapolation.
+    The prior keeps the curved part alive, so that a fit which looks linear still doubts its reach.
     """
     n_varying = int(Z.any(axis=0).sum()) or 1
     typical = np.r_[0, np.full(Z.shape[1], np.log(2 * np.sqrt(n_varying)))]

@@ -132,6 +132,7 @@ def test_shrinking_tames_a_final_learner_that_overfits():
     assert max(result.cate.std(), result.predict(data.frame).std()) < 0.05
 
 
+@pytest.mark.filterwarnings("ignore:Poor overlap")
 def test_a_skewed_outcome_does_not_shrink_real_heterogeneity_away():
     frame = datasets.load("pension_401k")
     data = Data(frame, outcome="net_tfa", treatment="e401", covariates=["inc", "age", "pira"])

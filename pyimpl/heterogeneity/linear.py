@@ -69,7 +69,7 @@ class LinearEffect:
         for rows in row_blocks(*X.shape):
             block = with_intercept(X[rows], self.centre)
             variances[rows] = np.einsum("ij,ij->i", block @ self.covariance, block)
-        return np.sqrt(variances.clip(0), out=variances)
+        return np.asarray(np.sqrt(variances.clip(0)))
 
     def table(self, names: Sequence[str], level: float) -> pd.DataFrame:
         """The intercept at x = 0 and the slopes, without collinear columns."""

@@ -1,10 +1,12 @@
 """The regression of a noisy signal of the effect on the covariates."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from pyimpl import inference
-from pyimpl.arrays import Bools, Floats
+from pyimpl.arrays import Floats
 from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.errors import InputError
@@ -12,8 +14,9 @@ from pyimpl.folds import Folds
 from pyimpl.learners.forest import Forest
 from pyimpl.learners.lasso import Lasso
 from pyimpl.learners.pursuit import ProjectionPursuit
-from pyimpl.learners.scikit import LearnerLike, as_learner
+from pyimpl.learners.scikit import LearnerLike
 from pyimpl.learners.stack import Stack
+from pyimpl.metalearners.base import nuisance
 
 # The signal is mostly noise, so the members are smoother than those for an outcome.
 FINAL_LEARNER = Stack(
@@ -34,24 +37,15 @@ def final_stage(
     X: Floats,
     signal: Floats,
     weights: Floats | None,
-    rows: Bools | None = None,
+    arm: int | None = None,
 ) -> Nuisance:
-    """The problem of learning the effect."""
-    ours = as_learner(learner)
-    if ours.classifies(False):
+    """The problem of learning the effect, from all rows or from those of one `arm`."""
+    effect = nuisance("the effect", learner, data, X, signal, arm)
+    if effect.learner.classifies(False):
         raise InputError(
             f"final_learner must be a regression, and {learner!r} predicts probabilities."
         )
-    return Nuisance(
-        name="the effect",
-        learner=ours,
-        X=X,
-        y=signal,
-        binary=False,
-        rows=rows,
-        weights=weights,
-        clusters=data.clusters,
-    )
+    return replace(effect, binary=False, weights=weights)
 
 
 def shrink(effect: Nuisance, predictions: Floats, folds: Folds) -> tuple[float, float, Floats]:

@@ -72,7 +72,7 @@ class XLearner(MetaLearner):
         data, fitted = stages.data, stages.fitted
         imputed = np.where(data.d, data.y - fitted["outcome_0"], fitted["outcome_1"] - data.y)
         arms = [
-            final_stage(self.final_learner, data, data.X, imputed, data.weights, data.d == arm)
+            final_stage(self.final_learner, data, data.X, imputed, data.weights, arm)
             for arm in (0, 1)
         ]
         control, treated = stages.cross_fit(arms)
