@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from benchmarks.forests import pension
 from benchmarks.harness import THREADS, duration, in_new_process, publish, r_seconds, race, seconds
 from pyimpl import (
     AIPW,
@@ -14,11 +15,9 @@ from pyimpl import (
     DoubleSelection,
     KernelRegression,
     PlugIn,
-    datasets,
 )
 from pyimpl.learners import Linear, Logit
 
-PENSION = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]
 PREPARE = """frame <- data.frame(y, d, X)
 terms <- paste(names(frame)[-(1:2)], collapse = " + ")
 of <- function(response) as.formula(paste(response, "~", terms))
@@ -68,11 +67,6 @@ TWINS = {
         }""",
     ),
 }
-
-
-def pension():
-    frame = datasets.load("pension_401k")
-    return Data(frame, outcome="net_tfa", treatment="e401", covariates=PENSION)
 
 
 def arrays(n, p):

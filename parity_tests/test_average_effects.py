@@ -3,8 +3,8 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import rbridge
-from causal_parity.stages import exact
-from parity_tests.cases import PENSION, check, lalonde, pension, simulated, tied
+from causal_parity import stages
+from parity_tests.cases import LALONDE, PENSION, check, lalonde, pension, simulated, tied
 from pyimpl import (
     AIPW,
     DML,
@@ -47,7 +47,7 @@ def test_ipw(design):
         comparison = check(IPW(estimand=estimand), simulated(**DESIGNS[design]))
         assert "WeightIt" in comparison.r.source
         covariances = comparison.python.covariance, comparison.r.covariance
-        assert exact("covariance", *covariances).verdict == "agrees"
+        assert stages.exact("covariance", *covariances).verdict == "agrees"
 
 
 @pytest.mark.parametrize("options", [{"normalize": False}, {"clip": 0.2}])
@@ -65,6 +65,19 @@ def test_clipped_or_not_normalised(method, options):
 def test_real_data(estimator):
     check(estimator, lalonde())
     check(estimator.replace(estimand="ATT"), psid())
+
+
+def test_a_logit_on_which_glm_diverges():
+    squares = " + I(age^2) + I(educ^2) + I(re75^2)"
+    data = lalonde(controls="psid1", covariates=" + ".join(LALONDE) + squares)
+    for estimator in [IPW(estimand="ATT"), AIPW(estimand="ATT")]:
+        assert check(estimator, data).python.cautions == ()
+
+
+@pytest.mark.platform_dependent
+def test_weightits_rounding_is_told_from_a_fault(monkeypatch):
+    monkeypatch.setattr(stages, "TOLERANCE", 1e-12)
+    assert check(IPW(estimand="ATC"), psid(), "explained").stage == "standard error"
 
 
 def test_ipw_on_the_401k_data():
@@ -202,6 +215,10 @@ def test_kernel_regression_at_a_fixed_bandwidth(on, bias_adjust):
         )
         check(estimator, simulated())
     check(estimator, tied(cluster="firm"))
+
+
+def test_kernel_regression_with_propensities_that_round_to_zero():
+    check(KernelRegression(on="propensity", bandwidth=0.3), psid())
 
 
 @pytest.mark.platform_dependent

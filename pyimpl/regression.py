@@ -246,15 +246,17 @@ def solve_logistic(
     shares = np.flatnonzero((y > 0) & (y < 1))
     saturated = float(2 * prior[shares] @ (special.entr(y[shares]) + special.entr(1 - y[shares])))
     previous = linearise(lambda r: np.log((prior[r] * y[r] + 0.5) / (prior[r] * (1 - y[r]) + 0.5)))
-    reached = None
+    reached, was_shortened = None, False
     for _ in range(25):
         solution = solve(design, working_y, working_weights, runtime, GLM_TOLERANCE)
         current = move_to(proposal := solution.coefficients)
         if abs(current - previous) < 1e-8 * (abs(current) + 0.1):
+            if was_shortened:  # off `glm`'s path, so go on to the last digits
+                solution = solve(design, working_y, working_weights, runtime, GLM_TOLERANCE)
             return solution, True
         for _ in range(30):  # Newton can overshoot when the arms are nearly separated
             if reached is None or current < previous:
                 break
-            current = move_to(proposal := (proposal + reached) / 2)
+            current, was_shortened = move_to(proposal := (proposal + reached) / 2), True
         reached, previous = proposal, current
     return replace(solution, coefficients=proposal), False

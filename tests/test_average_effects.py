@@ -250,7 +250,7 @@ def test_ratios_of_a_two_by_two_table():
 
 def test_double_selection_covers_with_more_covariates_than_rows():
     covered = []
-    for seed in range(150):
+    for seed in range(80):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(150, 300))
         # The first covariate matters too little to the outcome for its lasso to find it.

@@ -1,10 +1,12 @@
 """The stages of `DifferenceInMeans`, `DoubleSelection` and the estimators of `pyimpl.weighting`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+import rbridge
 from causal_parity.stages import GIVEN, Level, Stage, effect, exact
 from causal_parity.trial import Figure, Trial
 from pyimpl.crossfit import Nuisance
@@ -12,13 +14,15 @@ from pyimpl.difference import DifferenceInMeans, DifferenceResult
 from pyimpl.double_selection import DoubleSelection, DoubleSelectionResult
 from pyimpl.inference import cluster_totals
 from pyimpl.learners.smoother import leave_one_out
-from pyimpl.weighting import KernelRegression, KernelResult, TMLEResult, WeightingResult
+from pyimpl.weighting import IPW, KernelRegression, KernelResult, TMLEResult, WeightingResult
 from pyimpl.weighting.models import is_learned
 from rbridge.learners import twin
 from rbridge.wrappers.tmle import UNEQUAL_CLUSTERS
+from rbridge.wrappers.weighting import ipw_by_equations
 
 # Two searches for a bandwidth count as equally good within this share of R's error.
 BANDWIDTH_MARGIN = 0.05
+WEIGHTIT_NOISE = 1e-6
 
 
 def difference_in_means(trial: Trial[DifferenceInMeans, DifferenceResult]) -> Iterator[Stage]:
@@ -40,7 +44,8 @@ def model_based(trial: Trial[Any, Any]) -> Iterator[Stage]:
     models = _Models(trial)
     yield from models.stages()
     if not models.random:
-        yield from _inference(trial.python, trial.r, models.level)
+        for stage in _inference(trial.python, trial.r, models.level):
+            yield _weightits_rounding(stage, trial) or stage
         return
     yield from _inference(trial.fit_python(predictions=models.from_r()), trial.r, GIVEN)
     yield from trial.statistical(models.figures, models.refit)
@@ -141,6 +146,21 @@ def _inference(python: WeightingResult, r: WeightingResult, level: Level) -> Ite
         by_r_rule=lambda: _from_cluster_means(python),
         defect=UNEQUAL_CLUSTERS,
     )
+
+
+def _weightits_rounding(stage: Stage, trial: Trial[Any, Any]) -> Stage | None:
+    """A standard error that is off by WeightIt's noise alone, as R's exact derivatives confirm."""
+    is_near = stage.verdict == "differs" and stage.error < WEIGHTIT_NOISE
+    if not is_near or (stage.stage, stage.level) != ("standard error", "exact"):
+        return None
+    if not isinstance(trial.estimator, IPW):
+        return None
+    call = ipw_by_equations(trial.estimator, trial.data)
+    reply = rbridge.evaluate(call.code, call.arrays, call.packages, timeout=trial.timeout)
+    if exact(stage.stage, stage.python, call.read(reply.value).std_error).verdict != "agrees":
+        return None
+    detail = "WeightIt's variance has numerical noise. With exact derivatives, R agrees."
+    return replace(stage, verdict="explained", detail=detail)
 
 
 def _from_cluster_means(result: Any) -> float:

@@ -58,7 +58,7 @@ by_np <- function(y, d, X, models, cluster, target, arms, choose, bias_adjust) {
       # The weights move with the logit as the odds of the other arm do.
       odds <- function(e) ((1 - e) / e)^(2 * arm - 1)
       moved <- stacked(models, size = 1, function(values, theta) {
-        cbind(errors[, arm + 1] * odds(values$treatment) / odds(X[, 1]) - theta / length(y))
+        cbind(errors[, arm + 1] * odds(values$treatment) / odds(Re(values$treatment)) - theta / length(y))
       })
       errors[, arm + 1] <- moved$contributions + moved$theta / length(y)
     }

@@ -22,9 +22,19 @@ def ipw(estimator: IPW, data: Data, *, predictions: Any = None) -> RCall[Weighti
     low, high = map(literal, _bounds(estimator.estimand, clip))
     clipped = f"modifyList(models$treatment, list(values = pmin(pmax(e, {low}), {high})))"
     script.statements += ["e <- models$treatment$values", f"model <- {clipped}"]
-    script.packages.append("WeightIt")
-    fit = f"by_weightit(y, d, model, {literal(estimator.estimand)}, weights, cluster)"
+    script.packages += ["WeightIt", "numDeriv"]
+    # WeightIt fits the logit from `glm`'s own start, so it diverges wherever that does.
+    fit = (
+        f"if (isTRUE(model$is_restarted)) {_equations(estimator, clip, True)} else\n"
+        f"  by_weightit(y, d, model, {literal(estimator.estimand)}, weights, cluster)"
+    )
     return _call(estimator, data, script, fit, predictions, clip)
+
+
+def ipw_by_equations(estimator: IPW, data: Data) -> RCall[WeightingResult]:
+    """The same fit with exact derivatives, which WeightIt's variance matches to about 1e-8."""
+    script, clip = Script.of(estimator, data, None), estimator.clip_on(data)
+    return _by_equations(estimator, data, script, None, clip, estimator.normalize)
 
 
 def aipw(estimator: AIPW, data: Data, *, predictions: Any = None) -> RCall[WeightingResult]:
@@ -37,7 +47,7 @@ def aipw(estimator: AIPW, data: Data, *, predictions: Any = None) -> RCall[Weigh
     # It takes one formula for both arms, with a term or more, all of which each arm can fit.
     script.statements.append(
         "suits <- identical(models$outcome_0$design, models$outcome_1$design) &&\n"
-        '  all(lengths(lapply(models, `[[`, "beta")) > 1)'
+        "  all(sapply(models, function(model) length(model$beta) > 1 && !model$is_restarted))"
     )
     fit = f"if (suits) by_psweight(y, d, models) else {_equations(estimator, clip, True)}"
     return _call(estimator, data, script, fit, predictions, clip)

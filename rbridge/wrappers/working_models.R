@@ -8,15 +8,29 @@ standardised <- function(X) {
   scale(X, scale = ifelse(spread > 0, spread, 1))[, , drop = FALSE]
 }
 
+# `glm` never shortens a step that worsens the fit, so it can diverge. A general optimiser then
+# finds it a better start.
+logistic <- function(design, y, prior) {
+  fit <- suppressWarnings(glm.fit(design, y, prior, family = quasibinomial()))
+  if (fit$converged && fit$deviance <= fit$null.deviance * (1 + 1e-8)) return(fit)
+  loss <- function(beta) -sum(prior * plogis((2 * y - 1) * design %*% beta, log.p = TRUE))
+  slope <- function(beta) -crossprod(design, prior * (y - plogis(design %*% beta)))
+  start <- optim(numeric(ncol(design)), loss, slope, method = "BFGS", control = list(maxit = 1000))$par
+  control <- list(epsilon = 1e-12, maxit = 100)
+  fit <- glm.fit(design, y, prior, start = start, family = quasibinomial(), control = control)
+  c(fit, is_restarted = TRUE)
+}
+
 # `lm` or `glm` on some rows, predicted for all.
 parametric <- function(X, y, binary, prior) {
   design <- cbind(1, standardised(X))
   rows <- prior > 0
-  fit <- if (binary) glm.fit(design[rows, , drop = FALSE], y[rows], prior[rows], family = quasibinomial())
-         else lm.wfit(design[rows, , drop = FALSE], y[rows], prior[rows])
+  used <- design[rows, , drop = FALSE]
+  fit <- if (binary) logistic(used, y[rows], prior[rows]) else lm.wfit(used, y[rows], prior[rows])
   kept <- !is.na(fit$coefficients)
   model <- list(
     design = design[, kept, drop = FALSE], beta = unname(fit$coefficients[kept]), y = y,
+    is_restarted = isTRUE(fit$is_restarted),
     binary = binary, prior = prior, converged = !isFALSE(fit$converged), n_collinear = sum(!kept)
   )
   linear <- drop(model$design %*% model$beta)
