@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import rbridge
 from parity_tests.cases import check, lalonde, pension, simulated, tied
 from pyimpl import DML, EstimationWarning
-from pyimpl.dml import estimator as dml_module
+from pyimpl.dml import fit as dml_module
 from pyimpl.folds import Folds
 from pyimpl.learners import Forest, Linear, Logit
 

@@ -137,6 +137,11 @@ class Data:
         """The name of the (first) treatment."""
         return self.treatment_names[0]
 
+    @property
+    def units(self) -> Ints:
+        """The number of each row's sampling unit: its cluster, or else itself."""
+        return self.clusters[:, 0] if self.cluster_names else np.arange(self.n_obs)
+
     def target(self, estimand: Estimand) -> Bools:
         """The rows that an estimand averages over."""
         return np.asarray(self.d != {"ATE": np.nan, "ATT": 0, "ATC": 1}[estimand])

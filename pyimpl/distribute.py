@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import joblib
 
-from pyimpl.errors import InputError
+from pyimpl.extras import require
 from pyimpl.runtime import single_threaded_blas
 
 Shared = TypeVar("Shared")
@@ -33,11 +33,7 @@ def distribute(
 def _on_dask(
     function: Callable[[Shared, Piece], Value], shared: Shared, pieces: Sequence[Piece], client: Any
 ) -> Iterator[tuple[Piece, Value]]:
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("A client needs Dask: pip install 'causal-parity[dask]'") from None
-
+    distributed = require("distributed", "dask", "A cluster")
     with ExitStack() as stack:
         if isinstance(client, str):
             client = stack.enter_context(distributed.Client(client, set_as_default=False))

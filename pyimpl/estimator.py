@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from pyimpl.arrays import Floats
 from pyimpl.data import Data, is_binary
@@ -117,3 +118,25 @@ def require_arms(name: Hashable, values: Floats, smallest: int) -> None:
                 f"Column {name!r} has {size} {arm} row(s), and this estimator needs at least "
                 f"{smallest} in each arm. Check its coding and any filter on the rows."
             )
+
+
+def require_aligned(data: Data, values: Any, name: str) -> None:
+    """Refuse a caller's labelled values whose rows are not the data's, since position decides."""
+    if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(data.index):
+        raise InputError(f"{name} has another index than the data. Reindex it, or pass an array.")
+
+
+def require_per_row(data: Data, values: Any, name: str) -> Floats | None:
+    """A caller's number, or numbers, as one for each row."""
+    if values is None:
+        return None
+    require_aligned(data, values, name)
+    try:
+        numbers = np.broadcast_to(np.asarray(values, dtype=float), data.n_obs).copy()
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} must be one number, or one for each of the {data.n_obs:,} rows."
+        ) from None
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{name} has missing or infinite values.")
+    return numbers

@@ -68,7 +68,7 @@ class Formula:
         aliased = table.set_axis([f"_column_{k}_" for k in range(table.shape[1])], axis=1)
         ordered = {
             name: formulaic.transforms.C(
-                aliased.pop(name), formulaic.transforms.contrasts.PolyContrasts()
+                aliased.pop(str(name)), formulaic.transforms.contrasts.PolyContrasts()
             )
             for name, dtype in aliased.dtypes.items()
             if getattr(dtype, "ordered", False)

@@ -58,6 +58,7 @@ class RandomState:
 Estimand: TypeAlias = Literal["ATE", "ATT", "ATC"]
 Count: TypeAlias = Annotated[int, Range(1)]
 Positive: TypeAlias = Annotated[float, Range(0, strict=True)]
+Clip: TypeAlias = Annotated[float, Range(0, 0.5, strict=True)]
 Share: TypeAlias = Annotated[float, Range(0, 1)]
 # What R's `set.seed` takes, or the whole of its `.Random.seed`.
 Seed: TypeAlias = (
@@ -120,9 +121,13 @@ class Options:
         return f"{type(self).__name__}({', '.join(changed)})"
 
 
-@cache
 def option_types(cls: Any) -> dict[str, Any]:
     """The annotation of each option of an `Options` class."""
+    return _resolved_types(cls)
+
+
+@cache
+def _resolved_types(cls: Any) -> dict[str, Any]:
     hints = get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 

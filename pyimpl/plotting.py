@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from pyimpl.extras import require
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -12,13 +14,9 @@ def axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.2)) -> Axes
     """The caller's axes, or those of a new figure of `size` inches."""
     if ax is not None:
         return ax
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib. Install it with: pip install 'causal-parity[plot]'"
-        ) from error
-    return pyplot.subplots(figsize=size, layout="constrained")[1]
+    pyplot = require("matplotlib.pyplot", "plot", "A plot")
+    new: Axes = pyplot.subplots(figsize=size, layout="constrained")[1]
+    return new
 
 
 def literal(label: object) -> str:

@@ -64,7 +64,7 @@ def serve(descriptor: int, parent: int) -> None:
         inputs = r.baseenv["list"](**{name: to_r(r, arrays.pop(name)) for name in list(arrays)})
         return from_r(r, run(r.StrSexpVector([code]), inputs, r.StrSexpVector(packages)))
 
-    while channel.peek(1):  # type: ignore[attr-defined]
+    while channel.peek(1):
         pickle.dump(answer(*pickle.load(channel)), channel, protocol=5)
         channel.flush()
 

@@ -233,6 +233,7 @@ def test_a_weak_instrument_is_warned():
         (IRM, DATA, {"predictions": {"outcome_0": DATA.y}}, "needs predictions"),
         (IRM, DATA, {"predictions": {"treatment": DATA.y}}, "must be probabilities"),
         (IRM, DATA, {"predictions": {"treatment": DATA.d[1:]}}, "of shape"),
+        (IRM, DATA, {"predictions": {"treatment": DATA.frame.x4[::-1]}}, "another index"),
         (IRM, DATA, {"fold": 1}, "cannot be given 'fold'"),
         (IRM, DATA, {"n_jobs": 0}, "n_jobs must be"),
     ],

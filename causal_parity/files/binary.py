@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from causal_parity.extras import require
 from causal_parity.files.request import HEADER_ROWS, Request
+from pyimpl.extras import require
 
 Tables: TypeAlias = dict[str, pd.DataFrame]
 

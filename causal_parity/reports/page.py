@@ -14,13 +14,13 @@ import pandas as pd
 
 import rbridge
 from causal_parity.comparison import Comparison
-from causal_parity.extras import require
 from causal_parity.reports import figures
 from causal_parity.reports.code import python_code
 from causal_parity.reports.entries import Entry, Fits
 from causal_parity.reports.tables import Table, table
 from pyimpl import diagnostics
 from pyimpl.errors import EstimationWarning, InputError
+from pyimpl.extras import require
 from pyimpl.result import Result, figure
 
 LIBRARIES = "numpy scipy pandas numba scikit-learn formulaic xgboost xgboost-cpu pyarrow rpy2"

@@ -94,7 +94,7 @@ class Study(Options):
             n_workers = max(1, min(runtime.n_jobs, len(tasks)))
             settings = (self.seed, self.level)
             finished = distribute(_perform, settings, tasks, n_workers, client, "processes")
-            runtime.collect((stored.add(fits) for _, fits in finished), len(tasks), "Drawing")
+            runtime.collect(map(stored.add, (fits for _, fits in finished)), len(tasks), "Drawing")
             return StudyResult(stored.read(cells, self.n_draws))
 
     def _cells(self) -> list[Cell]:

@@ -14,8 +14,8 @@ from pyimpl.causal_forest.average import Predictions
 from pyimpl.causal_forest.model import Grower
 from pyimpl.data import Data
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature
-from pyimpl.options import Count, Range, Seed
+from pyimpl.estimator import Estimator, Feature, require_per_row
+from pyimpl.options import Clip, Count, Range, Seed
 from pyimpl.result import figure
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
@@ -23,7 +23,6 @@ from pyimpl.trees.grow import Rules
 from pyimpl.trees.honest import Sampling
 from pyimpl.varying import VaryingResult
 
-Clip = Annotated[float, Range(0, 0.5, strict=True)]
 Fraction = Annotated[float, Range(0, 1, strict=True)]
 
 
@@ -141,7 +140,7 @@ class CausalForest(Estimator[CausalForestResult]):
     def _check(self, data: Data, propensity: Any = None, outcome_mean: Any = None) -> None:
         if not data.names:
             raise InputError("Trees need a covariate to split on. Give Data some covariates.")
-        n_units = units(data).max() + 1
+        n_units = data.units.max() + 1
         drawn = int(n_units * self.sample_fraction)
         if math.ceil(drawn * self.honesty_fraction) >= drawn:
             raise InputError(
@@ -162,7 +161,7 @@ class CausalForest(Estimator[CausalForestResult]):
         self, data: Data, runtime: Runtime, propensity: Any = None, outcome_mean: Any = None
     ) -> CausalForestResult:
         sampling = Sampling(
-            units(data), self.n_trees, self.bag_size, self.sample_fraction, self.honesty_fraction
+            data.units, self.n_trees, self.bag_size, self.sample_fraction, self.honesty_fraction
         )
         rules = Rules(
             n_tried=self.columns_tried(len(data.names)),
@@ -196,29 +195,7 @@ class CausalForest(Estimator[CausalForestResult]):
         )
 
 
-def units(data: Data) -> Ints:
-    """The number of each row's sampling unit: its cluster, or else itself."""
-    return data.clusters[:, 0] if data.cluster_names else np.arange(data.n_obs)
-
-
 def fewest_units(data: Data, rows: Bools | Ints) -> int:
     """The number of units in the arm that has fewer among these rows."""
-    unit, treated = units(data)[rows], data.d[rows] == 1
+    unit, treated = data.units[rows], data.d[rows] == 1
     return min(len(np.unique(unit[treated])), len(np.unique(unit[~treated])))
-
-
-def require_per_row(data: Data, values: Any, name: str) -> Floats | None:
-    """A caller's number, or numbers, as one for each row."""
-    if values is None:
-        return None
-    if isinstance(values, pd.Series) and not values.index.equals(data.index):
-        raise InputError(f"{name} has another index than the data. Reindex it, or pass an array.")
-    try:
-        numbers = np.broadcast_to(np.asarray(values, dtype=float), data.n_obs).copy()
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{name} must be one number, or one for each of the {data.n_obs:,} rows."
-        ) from None
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{name} has missing or infinite values.")
-    return numbers

@@ -9,11 +9,11 @@ import pandas as pd
 from pyimpl import inference
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.causal_forest import average, display
-from pyimpl.causal_forest.forest import CausalForest, Clip, Fraction, fewest_units, units
+from pyimpl.causal_forest.forest import CausalForest, Fraction, fewest_units
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
-from pyimpl.options import Count, Range, Seed
+from pyimpl.options import Clip, Count, Range, Seed
 from pyimpl.result import Text
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
@@ -151,7 +151,7 @@ class CausalTree(Estimator[CausalTreeResult]):
 
     def _folds(self, data: Data) -> Ints:
         """Each splitting row's fold of the cross-validation, and -1 for an honest row."""
-        unit = units(data)
+        unit = data.units
         place = RStream.seeded(self.seed).permutation(unit.max() + 1)
         return np.where(place < round(self.honesty_fraction * len(place)), place % N_FOLDS, -1)[
             unit

@@ -12,7 +12,7 @@ from pyimpl.data import Data
 from pyimpl.diagnostics.distributions import Column, ks_p_values
 from pyimpl.diagnostics.inputs import Draws
 from pyimpl.errors import InputError
-from pyimpl.estimator import require_arms
+from pyimpl.estimator import require_arms, require_per_row
 from pyimpl.options import Seed, conform
 from pyimpl.rstream import RStream
 
@@ -152,14 +152,7 @@ def _compare_means(
 
 
 def _row_weights(data: Data, given: Any) -> Floats:
-    if isinstance(given, pd.Series) and not given.index.equals(data.index):
-        raise InputError("weights has other row labels than the data. Align it, or pass an array.")
-    try:
-        weights: Floats = np.asarray(given, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError("weights must be an array with a number for each row.") from None
-    if weights.shape != (data.n_obs,) or not np.isfinite(weights).all():
-        raise InputError(f"weights must be {data.n_obs:,} finite numbers, one for each row.")
+    weights = np.asarray(require_per_row(data, given, "weights"))
     if min(weights @ data.d, weights @ (1 - data.d)) <= 0:
         raise InputError("weights must have a positive total in each arm.")
     return weights

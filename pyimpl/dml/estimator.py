@@ -1,4 +1,4 @@
-"""The `DML` specification and its fit."""
+"""The `DML` specification, and what it refuses."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -7,20 +7,18 @@ import numpy as np
 
 from pyimpl import inference
 from pyimpl.arrays import Floats
-from pyimpl.crossfit import Job, cross_fit
 from pyimpl.data import Data, is_binary
-from pyimpl.dml import scores
+from pyimpl.dml.fit import fit
 from pyimpl.dml.result import DMLResult
 from pyimpl.dml.roles import Role, roles
-from pyimpl.dml.solve import Convention, Procedure, combine, solve
+from pyimpl.dml.solve import Convention, Procedure
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature, require_arms
+from pyimpl.estimator import Estimator, Feature, require_aligned, require_arms
 from pyimpl.folds import Folds
 from pyimpl.learners.forest import Forest
 from pyimpl.learners.scikit import LearnerLike
-from pyimpl.multiple_testing import Multiplier, multiplier_bootstrap
+from pyimpl.multiple_testing import Multiplier
 from pyimpl.options import Range, Seed, suggest
-from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
 MAX_PREDICTIONS = 200_000_000
@@ -58,6 +56,7 @@ class DML(Estimator[DMLResult]):
 
     def given_folds(self, data: Data, folds: Any) -> list[Folds]:
         """The caller's folds, one split per repeat."""
+        require_aligned(data, folds, "folds")
         splits = Folds.given(folds, data.clusters)
         if len(splits) != self.n_repeats or {split.n_folds for split in splits} != {self.n_folds}:
             raise InputError(
@@ -76,12 +75,13 @@ class DML(Estimator[DMLResult]):
         for name, values in predictions.items():
             if name not in planned:
                 raise InputError(f"This model has no nuisance {name!r}. {suggest(name, planned)}")
-            values, what = np.asarray(values), f"predictions[{name!r}]"
+            require_aligned(data, values, what := f"predictions[{name!r}]")
+            values = np.asarray(values)
             if values.dtype.kind not in "fiub" or values.squeeze().shape != _squeezed(shape):
                 raise InputError(f"{what} must be numbers of shape {_squeezed(shape)}.")
             if np.isinf(values).any() or (self.cross_fit and np.isnan(values).any()):
                 raise InputError(f"{what} has missing or infinite values.")
-            if name == self._propensity and ((values < 0) | (values > 1)).any():
+            if name == self.propensity_nuisance and ((values < 0) | (values > 1)).any():
                 raise InputError(f"{what} must be probabilities, from 0 to 1.")
             for other in planned.values():
                 if other.target == planned[name].target and other.name not in predictions:
@@ -89,8 +89,12 @@ class DML(Estimator[DMLResult]):
             arrays[name] = values.astype(np.float64).reshape(shape)
         return arrays
 
+    def strata(self, data: Data) -> Any:
+        """What stratified folds balance: the treatment, crossed with IIVM's instrument."""
+        return (data.d + 2 * data.instruments[:, 0] if self.model == "iivm" else data.d).astype(int)
+
     @property
-    def _propensity(self) -> str | None:
+    def propensity_nuisance(self) -> str | None:
         """The nuisance that is clipped and divided by."""
         return {"irm": "treatment", "iivm": "instrument"}.get(self.model)
 
@@ -101,7 +105,7 @@ class DML(Estimator[DMLResult]):
                 self.estimand != "ATE" and self.model != "irm"
             ),
             'score="iv_type" needs model="plr" or "pliv"': (
-                self.score == "iv_type" and self._propensity
+                self.score == "iv_type" and self.propensity_nuisance
             ),
             'always_takers and never_takers need model="iivm"': (
                 not (self.always_takers and self.never_takers) and self.model != "iivm"
@@ -140,7 +144,7 @@ class DML(Estimator[DMLResult]):
             raise InputError(
                 f"Rows x treatments x repeats is above {MAX_PREDICTIONS:,}. Lower n_repeats."
             )
-        if self._propensity and folds is None and self.cross_fit:
+        if self.propensity_nuisance and folds is None and self.cross_fit:
             require_arms(data.treatment, data.d, self.n_folds)
         if folds is not None:
             self.given_folds(data, folds)
@@ -150,7 +154,7 @@ class DML(Estimator[DMLResult]):
                 continue
             for treatment in range(len(data.treatment_names)):
                 role.nuisance(data, treatment).check()
-            if self._propensity and role.target != "outcome" and not role.binary:
+            if self.propensity_nuisance and role.target != "outcome" and not role.binary:
                 raise InputError(
                     f"{role.learner!r} cannot learn {role.name}: this model needs probabilities. "
                     "Use a classifier, such as Logit() or Forest()."
@@ -179,120 +183,7 @@ class DML(Estimator[DMLResult]):
     def _fit(
         self, data: Data, runtime: Runtime, *, folds: Any = None, predictions: Any = None
     ) -> DMLResult:
-        stream = RStream.seeded(self.seed)
-        splits = self._draw_folds(data, stream) if folds is None else self.given_folds(data, folds)
-        fitted = self._predict(data, splits, stream, runtime, predictions or {})
-
-        shape = (data.n_obs, self.n_repeats, len(data.treatment_names))
-        a, b = np.full(shape, np.nan, order="F"), np.full(shape, np.nan, order="F")
-        estimates, variances = np.empty(shape[1:]), np.empty(shape[1:])
-        for r, j in np.ndindex(shape[1:]):
-            rows = self._scored_rows(splits[r])
-            a[rows, r, j], b[rows, r, j] = self._score(data, splits[r], fitted, r, j)
-            estimates[r, j], variances[r, j] = solve(
-                a[:, r, j], b[:, r, j], splits[r], data.clusters, self.procedure
-            )
-        std_errors = np.sqrt(variances)
-
-        draws = None
-        if self.bootstrap:
-            rows = self._scored_rows(splits[0])
-            shares = (a[rows] * estimates + b[rows]) / (a[rows].sum(axis=0) * std_errors)
-            draws = np.stack(
-                [
-                    multiplier_bootstrap(shares[:, r], self.bootstrap, self.n_bootstrap, stream)
-                    for r in range(self.n_repeats)
-                ]
-            )
-        return DMLResult.build(
-            self,
-            data,
-            *combine(estimates, std_errors, data.clusters, self.convention),
-            folds=splits,
-            predictions=fitted,
-            score_a=a,
-            score_b=b,
-            repeat_estimates=estimates,
-            repeat_std_errors=std_errors,
-            bootstrap_statistics=draws,
-        )
-
-    def _draw_folds(self, data: Data, stream: RStream) -> list[Folds]:
-        repeats = range(self.n_repeats)
-        if data.cluster_names:
-            return [Folds.draw_clusters(stream, data.clusters, self.n_folds) for _ in repeats]
-        if not self.cross_fit and self.n_folds == 2:
-            return [Folds.draw_halves(stream, data.n_obs)]
-        strata = self.strata(data) if self.stratify else None
-        return [Folds.draw(stream, data.n_obs, self.n_folds, strata) for _ in repeats]
-
-    def strata(self, data: Data) -> Any:
-        """What stratified folds balance: the treatment, crossed with IIVM's instrument."""
-        return (data.d + 2 * data.instruments[:, 0] if self.model == "iivm" else data.d).astype(int)
-
-    def _predict(
-        self, data: Data, splits: list[Folds], stream: RStream, runtime: Runtime, given: Any
-    ) -> dict[str, Floats]:
-        """Each nuisance's out-of-fold predictions, as rows by repeats by treatments."""
-        planned, fitted = self.roles(data), self.given_predictions(data, given)
-        cases = list(np.ndindex(self.n_repeats, len(data.treatment_names)))
-        n_cells = splits[0].n_cells if self.cross_fit else 1
-        streams = {(r, j, role.name): stream.spawn(n_cells) for r, j in cases for role in planned}
-
-        def job(role: Role, r: int, j: int) -> Job:
-            first_estimate = 0.0
-            if role.target == "adjusted_outcome":
-                score = self._score(data, splits[r], fitted, r, j)
-                first_estimate = inference.solve_linear_score(*score)[0]
-            return Job(role.nuisance(data, j, first_estimate), splits[r], streams[r, j, role.name])
-
-        for needs_estimate in (False, True):
-            stage = [
-                role
-                for role in planned
-                if role.name not in fitted and (role.target == "adjusted_outcome") == needs_estimate
-            ]
-            columns = iter(
-                cross_fit([job(role, *case) for role in stage for case in cases], runtime)
-            )
-            for role in stage:
-                stacked = np.array([next(columns) for _ in cases]).T
-                fitted[role.name] = stacked.reshape(data.n_obs, self.n_repeats, -1)
-        return {role.name: fitted[role.name] for role in planned}
-
-    def _scored_rows(self, split: Folds) -> Any:
-        return slice(None) if self.cross_fit else split.test(0)
-
-    def _score(
-        self, data: Data, split: Folds, predictions: scores.Predictions, r: int, j: int
-    ) -> scores.Score:
-        """The score of treatment `j` in repeat `r`, on the rows that have predictions."""
-        rows = self._scored_rows(split)
-        y, d, Z = data.y[rows], data.treatments[rows, j], data.instruments[rows]
-        fitted = {name: values[rows, r, j] for name, values in predictions.items()}
-        weights = None if data.weights is None else data.weights[rows]
-        if self.model == "irm":
-            a, b = scores.interactive(y, d, fitted, self.clip, self.estimand)
-        elif self.model == "iivm":
-            a, b = scores.interactive_iv(y, d, Z[:, 0], fitted, self.clip)
-        else:
-            a, b = scores.partially_linear(y, d, Z, fitted, weights)
-        factor = 1.0 if weights is None else weights
-        if self.estimand != "ATE":
-            factor = factor / self._target_share(-a, split.cells[rows])
-        return a * factor, b * factor
-
-    def _target_share(self, in_target: Floats, cells: Any) -> Any:
-        """The share of rows that the ATT or ATC is about: R takes it within each fold."""
-        if self.convention == "python":
-            return in_target.mean()
-        shares = np.bincount(cells, in_target)[cells] / np.bincount(cells)[cells]
-        if not shares.all():
-            raise InputError(
-                f"A fold has no row for the {self.estimand} to average over. "
-                "Use fewer folds, or stratify=True."
-            )
-        return shares
+        return fit(self, data, runtime, folds, predictions)
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

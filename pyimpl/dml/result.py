@@ -68,7 +68,7 @@ class DMLResult(Result):
     @property
     def propensity(self) -> Floats | None:
         """The probability of the treatment (IRM) or instrument (IIVM), as rows by repeats."""
-        name = self.estimator._propensity
+        name = self.estimator.propensity_nuisance
         return None if name is None else self.predictions[name][:, :, 0]
 
     @property

@@ -159,7 +159,7 @@ def require_baseline(data: Data, name: Hashable) -> None:
 
 def _predict_half(result: "RowEffects", half: int) -> tuple[Bools, Floats]:
     data = result.data
-    units = data.clusters[:, 0] if data.cluster_names else np.arange(data.n_obs)
+    units = data.units
     # Stratified by arm. The split depends on the data alone, so all fits to them share it.
     n_units = int(units.max()) + 1
     arm = np.bincount(units, data.d) > np.bincount(units) / 2

@@ -10,6 +10,7 @@ from pyimpl.arrays import Floats
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data
 from pyimpl.errors import InputError
+from pyimpl.estimator import require_per_row
 from pyimpl.folds import Folds
 from pyimpl.learners.linear import Logit
 from pyimpl.learners.scikit import as_learner
@@ -28,7 +29,7 @@ def check(spec: Matching, data: Data, given: Any) -> None:
         name = "score" if given is not None else f"Column {spec.propensity!r}"
         ends_allowed = spec.score_scale == "propensity"
         inside = (own >= 0) & (own <= 1) if ends_allowed else (own > 0) & (own < 1)
-        if own.shape != (data.n_obs,) or not inside.all():
+        if not inside.all():
             raise InputError(
                 f"{name} must hold a probability for each of the {data.n_obs:,} rows"
                 f"{'' if ends_allowed else ', strictly between 0 and 1'}. "
@@ -44,10 +45,7 @@ def supplied(spec: Matching, data: Data, given: Any) -> Floats | None:
     """The user's own probabilities, if any."""
     if given is None:
         return data.column(spec.propensity) if isinstance(spec.propensity, str) else None
-    try:
-        return np.array(given, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError("score must be an array of probabilities, one for each row.") from None
+    return require_per_row(data, given, "score")
 
 
 def fit(

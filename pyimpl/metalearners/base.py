@@ -9,19 +9,18 @@ import numpy as np
 from pyimpl import inference
 from pyimpl.arrays import Floats
 from pyimpl.balancing import propensity_bounds
-from pyimpl.causal_forest.forest import Clip, require_per_row, units
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data, is_binary
 from pyimpl.dml import scores
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature, require_arms
+from pyimpl.estimator import Estimator, Feature, require_arms, require_per_row
 from pyimpl.folds import Folds
 from pyimpl.heterogeneity.evidence import Evidence
 from pyimpl.learners.scikit import LearnerLike, as_learner
 from pyimpl.learners.stack import Stack
 from pyimpl.metalearners.models import OnAllRows
 from pyimpl.metalearners.result import MetaLearnerResult
-from pyimpl.options import Range, Seed
+from pyimpl.options import Clip, Range, Seed
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
@@ -88,7 +87,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
         if not data.names:
             raise InputError(f"{type(self).__name__} needs a covariate. Without any, use OLS.")
         require_arms(data.treatment, data.d, self.n_folds)
-        if self.n_folds > (n_clusters := units(data).max() + 1):
+        if self.n_folds > (n_clusters := data.units.max() + 1):
             raise InputError(f"n_folds={self.n_folds}, but there are {n_clusters} clusters.")
         if folds is not None:
             self._given_folds(data, folds)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from pyimpl.causal_forest.forest import CausalForest, CausalForestResult, require_per_row
+from pyimpl.causal_forest.forest import CausalForest, CausalForestResult
 from pyimpl.data import Data
+from pyimpl.estimator import require_per_row
 from rbridge.call import RCall
 from rbridge.code import Argument, Code, arguments, set_seed, template, to_r
 
