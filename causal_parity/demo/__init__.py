@@ -1,0 +1,1 @@
+"""`causal-parity demo`: two published effects, four estimators, both languages."""

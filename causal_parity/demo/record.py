@@ -1,0 +1,38 @@
+"""Rewrite the demo's recorded results from live R: `python -m causal_parity.demo.record`."""
+
+import json
+from time import perf_counter
+from typing import Any
+
+import rbridge
+from causal_parity.demo.cases import ESTIMATORS, N_SEEDS, RECORDED, studies
+from causal_parity.trial import cautions_muted, reseeded
+from pyimpl import Data, Estimator
+
+
+def variants(estimator: Estimator[Any]) -> list[Estimator[Any]]:
+    """The fits behind a verdict: one if the estimator is exact, and otherwise one per seed."""
+    is_random = estimator in (ESTIMATORS["DML"], ESTIMATORS["BART"])
+    return [reseeded(estimator, k) for k in range(N_SEEDS)] if is_random else [estimator]
+
+
+def record(estimator: Estimator[Any], data: Data) -> dict[str, Any]:
+    started = perf_counter()
+    with cautions_muted():
+        results = [rbridge.fit(one, data, n_jobs=2) for one in variants(estimator)]
+    return {
+        "estimator": repr(estimator),
+        "source": results[0].source,
+        "estimates": [result.estimate for result in results],
+        "std_errors": [result.std_error for result in results],
+        "seconds": round((perf_counter() - started) / len(results), 3),
+    }
+
+
+if __name__ == "__main__":
+    rbridge.evaluate("NULL", packages=["estimatr", "Matching", "DoubleML", "bartCause"])
+    recorded = {
+        title: {name: record(estimator, data) for name, estimator in ESTIMATORS.items()}
+        for title, data in studies().items()
+    }
+    RECORDED.write_text(json.dumps(recorded, indent=1) + "\n")
