@@ -1,7 +1,7 @@
 # Each target builds .venv/ first if it has to.
 BIN := .venv/bin
 
-.PHONY: demo test lint record setup
+.PHONY: demo test lint docs record parity-table setup
 
 demo: setup
 	$(BIN)/causal-parity demo
@@ -13,6 +13,12 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/mkdocs build --strict
+
+parity-table: setup
+	$(BIN)/pytest --require-r --parity-table --numprocesses=auto --maxprocesses=4 parity_tests
 
 record: setup
 	$(BIN)/causal-parity doctor

@@ -6,11 +6,13 @@ from functools import cache
 import pytest
 
 import rbridge
+from parity_tests import table
 
 
 def pytest_addoption(parser):
     parser.addoption("--record", action="store_true", help="rewrite R's recorded results")
     parser.addoption("--require-r", action="store_true", help="fail whatever cannot run live R")
+    parser.addoption("--parity-table", action="store_true", help="rewrite docs/parity-table.md")
     parser.addoption("--recorded", action="store_true", help="act as if R were not installed")
 
 
@@ -43,7 +45,7 @@ def skip_without_r(request, r_lacks):
             pytest.skip(why)
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
     reports = [report for group in terminalreporter.stats.values() for report in group]
     finished = [report for report in reports if getattr(report, "when", "") == "teardown"]
     facts = [dict(report.user_properties) for report in finished]
@@ -51,5 +53,7 @@ def pytest_terminal_summary(terminalreporter):
     if counts:
         live, recorded = counts["live"], counts["recorded"]
         terminalreporter.write_line(f"Parity cases: {live} against live R, {recorded} recorded.")
+    if config.option.parity_table and exitstatus == 0:
+        table.write([row for fact in facts for row in fact.get("parity", [])])
     for why in sorted({fact["why"] for fact in facts if "why" in fact}):
         terminalreporter.write_line(f"Recorded results were used: {why}")

@@ -31,6 +31,9 @@ dependencies:
   - rdata
   - rpy2
   # Checks
+  - ipykernel
+  - mkdocs=1.6
+  - mkdocstrings-python
   - mypy=1.20
   - openpyxl
   - pandas-stubs

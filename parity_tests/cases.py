@@ -10,12 +10,15 @@ from pyimpl import Data, datasets
 
 PENSION = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]
 LALONDE = ["age", "educ", "black", "hisp", "marr", "nodeg", "re75"]
+PASSED = []  # by the running test, for the parity table
 
 
 def check(estimator, data, verdict="agrees", **options):
     """Compare both paths, and show the report if the verdict is another."""
     comparison = compare(estimator, data, **{"n_jobs": 1, "n_seeds": 10} | options)
     assert comparison.verdict == verdict, comparison.summary()
+    if verdict in ("agrees", "explained"):
+        PASSED.append(comparison)
     return comparison
 
 

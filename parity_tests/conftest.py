@@ -2,8 +2,17 @@
 
 import pytest
 
+from parity_tests import cases, table
 from parity_tests.recording import Recording
 from rbridge import worker
+
+
+@pytest.fixture(autouse=True)
+def rows_for_the_table(request):
+    cases.PASSED.clear()
+    yield
+    rows = [row for comparison in cases.PASSED for row in table.rows_of(comparison)]
+    request.node.user_properties.append(("parity", rows))
 
 
 @pytest.fixture(autouse=True)
