@@ -7,9 +7,12 @@ import pandas as pd
 PAGE = Path(__file__).parents[1] / "docs" / "parity-table.md"
 HEAD = """# Parity table
 
-`make parity-table` writes this page from a live run of the parity suite. [Cross-checking](cross-checking.md#compare) explains the levels.
+`make parity-table` writes this page from a live run of the parity suite.
+[Cross-checking](cross-checking.md#compare) explains the levels.
 
-At the exact levels, the worst error is the largest relative error of any stage that agrees; the limit is 1e-8. At the statistical level it is the largest gap as a share of its margin. "Explained" counts comparisons in which R has [a known defect](when-python-and-r-differ.md).
+At the exact levels, the worst error is the largest relative error of any stage that agrees; the
+limit is 1e-8. At the statistical level it is the largest gap as a share of its margin.
+"Explained" counts comparisons in which R has [a known defect](when-python-and-r-differ.md).
 
 | Estimator | Twin | Level | Comparisons | Explained | Worst error |
 |---|---|---|---|---|---|
