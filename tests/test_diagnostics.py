@@ -95,6 +95,15 @@ def test_the_remark_follows_the_estimand_and_the_rows_used():
     assert IPW().fit(IPW().fit(data).overlap().trim()).concerns == ()
 
 
+@pytest.mark.parametrize("estimand", ["ATE", "ATT", "ATC"])
+def test_moderate_propensities_that_part_the_arms(estimand):
+    d = np.arange(200) % 2
+    e = 0.2 + 0.6 * d + np.linspace(0, 0.1, 200)
+    e[:4] = e[:4][::-1]  # a few rows on the wrong side do not make the arms overlap
+    result = IPW(estimand=estimand, propensity="e").fit(known(e, d))
+    assert "beyond nearly all" in result.cautions[0]
+
+
 def test_fit_does_not_look_for_overlap_and_a_summary_samples_large_data(monkeypatch):
     sizes, logit = [], support.regression.logit
     monkeypatch.setattr(support, "SUMMARY_CELLS", 8_000)

@@ -25,6 +25,9 @@ ARMS = ("control", "treated")
 # A row is unsupported if its chance of the other arm is below this and a tenth of the average.
 UNSUPPORTED = 0.01
 MAX_UNSUPPORTED_SHARE = 0.01
+# A learner's propensities can part the arms and yet stay well away from 0 and 1.
+MAX_BEYOND_SHARE = 0.5
+STRAY_SHARE = 0.025  # of the smaller arm's rows, which do not count towards an arm's range
 MIN_EFFECTIVE_SHARE = 0.1  # of the smaller arm's rows
 # A summary fits its logit to at most this many numbers, and only where it cannot overfit much.
 SUMMARY_CELLS = 2_000_000
@@ -208,6 +211,14 @@ def _matched_weights(result: Result) -> Floats | None:
     return None if type(result).weights is Result.weights else result.weights.to_numpy()
 
 
+def _beyond(e: Floats, treated: Bools) -> Bools:
+    """The treated rows above the controls' range, and the controls below that of the treated."""
+    strays = int(STRAY_SHARE * min(treated.sum(), (~treated).sum()))
+    highest = -np.partition(-e[~treated], strays)[strays]
+    lowest = np.partition(e[treated], strays)[strays]
+    return np.where(treated, e > highest + 1e-8, e < lowest - 1e-8)
+
+
 @single_threaded_blas()
 def _judge(result: Result, e: Floats) -> tuple[str, ...]:
     data, estimand = result.data, result.estimator.estimand
@@ -224,6 +235,11 @@ def _judge(result: Result, e: Floats) -> tuple[str, ...]:
         findings.append(
             f"{fraction:.0%} of the rows that the {estimand} is about ({unsupported.sum():,}) have "
             f"less than a {UNSUPPORTED:.0%} chance of being in the other arm"
+        )
+    elif (fraction := w @ (target & _beyond(e, treated)) / (w @ target)) > MAX_BEYOND_SHARE:
+        findings.append(
+            f"{fraction:.0%} of the rows that the {estimand} is about have a propensity beyond "
+            "nearly all of the other arm's"
         )
     weights = implied.inverse_propensity_weights(result, e, 1 / data.n_obs) * used
     least = MIN_EFFECTIVE_SHARE * min(
