@@ -216,7 +216,7 @@ def _beyond(e: Floats, treated: Bools) -> Bools:
     strays = int(STRAY_SHARE * min(treated.sum(), (~treated).sum()))
     highest = -np.partition(-e[~treated], strays)[strays]
     lowest = np.partition(e[treated], strays)[strays]
-    return np.where(treated, e > highest + 1e-8, e < lowest - 1e-8)
+    return np.asarray(np.where(treated, e > highest + 1e-8, e < lowest - 1e-8))
 
 
 @single_threaded_blas()
