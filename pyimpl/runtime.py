@@ -106,13 +106,16 @@ class Runtime:
 
     def collect(self, values: Iterable[Value], total: int, label: str | None) -> list[Value]:
         """Gather `values` as they come, under a progress bar if the work has a `label`."""
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        in_notebook = "ipykernel" in sys.modules
+        watched = in_notebook or sys.stderr.isatty()
         if label is None or not (watched if self.progress is None else self.progress):
             return list(values)
         from rich.console import Console
         from rich.progress import Progress
 
-        bar = Progress(console=Console(stderr=True), transient=self.progress is None)
+        # A notebook redraws a line as a terminal does; Rich's own view there needs ipywidgets.
+        console = Console(stderr=True, force_jupyter=False, force_terminal=in_notebook or None)
+        bar = Progress(console=console, transient=self.progress is None, redirect_stdout=False)
         task = bar.add_task(label, total=total)
         show_from = monotonic() + (0 if self.progress else QUIET_SECONDS)
         gathered = []

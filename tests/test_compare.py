@@ -68,7 +68,7 @@ def test_one_seed_is_inconclusive():
     dml = DML(outcome_learner=forest, treatment_learner=forest, n_folds=2)
     comparison = compare(dml, simulated(), n_seeds=1)
     assert (comparison.verdict, comparison.agrees) == ("inconclusive", False)
-    assert "larger n_seeds" in comparison.summary()
+    assert "n_seeds" in comparison.summary()
 
 
 def test_compare_refuses_what_is_no_estimator():

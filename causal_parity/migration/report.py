@@ -70,7 +70,7 @@ class Call:
     def remarks(self) -> list[str]:
         if self.reason:
             return [f"Not translated. {self.reason}"]
-        cautions = self.result.cautions if self.result else ()
+        cautions = self.result.concerns if self.result else ()
         details = (
             f"{step.stage.capitalize()}: {step.detail}" for step in self.steps if step.detail
         )
