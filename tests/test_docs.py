@@ -8,7 +8,7 @@ import pytest
 import rbridge
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def examples(page):
@@ -30,7 +30,16 @@ def test_examples_run(page, tmp_path, monkeypatch, pytestconfig):
         pytest.skip(str(error))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: str(p.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *PAGES], ids=lambda p: str(p.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.r("Matching")
+def test_the_readme_shows_its_examples_output(capsys):
+    readme = ROOT / "README.md"
+    exec(examples(readme)[0], {})
+    assert f"```text\n{capsys.readouterr().out}```" in readme.read_text()

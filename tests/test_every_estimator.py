@@ -233,3 +233,18 @@ DML(n_folds=2).fit(Thesis1(n=200).draw().data, progress=True)
     [view] = [one["content"]["data"] for one in shown if one["msg_type"] == "execute_result"]
     assert "ATE of d" in view["text/html"]
     assert "Cross-fitting" in str(shown)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("IPW", lambda scores: {"predictions": {"treatment": scores}}),
+        ("DML", lambda scores: {"predictions": {"treatment": scores}}),
+        ("CausalForest", lambda scores: {"propensity": scores}),
+        ("Matching-score", lambda scores: {"score": scores}),
+    ],
+)
+def test_labelled_values_in_another_order_are_refused(name, given):
+    scores = pd.Series(np.linspace(0.3, 0.7, N))[::-1]
+    with pytest.raises(InputError, match="another index"):
+        ESTIMATORS[name].fit(experiment(), **given(scores))

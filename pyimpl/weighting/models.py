@@ -12,7 +12,7 @@ from pyimpl.arrays import Floats
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data, is_binary
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature, ResultType_co, require_arms
+from pyimpl.estimator import Estimator, Feature, ResultType_co, require_aligned, require_arms
 from pyimpl.folds import Folds
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.learners.scikit import LearnerLike, as_learner
@@ -75,6 +75,7 @@ class ModelBased(Estimator[ResultType_co]):
         for name, given in (predictions or {}).items():
             if name not in planned:
                 raise InputError(f"{self!r} has no model {name!r}. {suggest(name, planned)}")
+            require_aligned(data, given, f"predictions[{name!r}]")
             values = np.squeeze(given)
             is_numbers = values.dtype.kind in "fiub" and np.isfinite(values).all()
             if not is_numbers or values.shape != (data.n_obs,):
@@ -180,7 +181,9 @@ def _nuisance(name: str, data: Data, chosen: LearnerLike, X: Floats, y: Floats) 
     learner = as_learner(chosen)
     binary = learner.classifies(is_binary(y))
     weights = None if data.weights is None else data.weights / data.weights.mean()
-    return Nuisance(name=name, learner=learner, X=X, y=y, binary=binary, weights=weights)
+    return Nuisance(
+        name=name, learner=learner, X=X, y=y, binary=binary, weights=weights, clusters=data.clusters
+    )
 
 
 def _fit_parametric(part: Nuisance, runtime: Runtime) -> Fitted:
