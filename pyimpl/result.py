@@ -170,9 +170,10 @@ class Result:
 
     def announce(self) -> None:
         """Warn the caller of `fit` about each caution, and refuse to hand over a non-number."""
-        if not np.isfinite(self.estimate).all():
+        is_explained = np.isfinite(self.std_error).all() or self.notes or self.cautions
+        if not (np.isfinite(self.estimate).all() and is_explained):
             raise InputError(
-                f"{self.estimator!r} has no finite estimate on these data. "
+                f"{self.estimator!r} has no finite estimate and standard error on these data. "
                 "Look for arms that do not overlap, or values too large to square."
             )
         for caution in self.cautions:
