@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimpl import inference, regression, sandwich
+from pyimpl import regression, sandwich
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.estimator import Estimator, Feature
@@ -27,9 +27,6 @@ class DifferenceInMeans(Estimator[DifferenceResult]):
 
     def _honours(self) -> set[Feature]:
         return {"weights", "clusters", "missing covariates"}
-
-    def _check(self, data: Data) -> None:
-        inference.require_clusters_in_each_arm(data)
 
     def _fit(self, data: Data, runtime: Runtime) -> DifferenceResult:
         is_plain = data.weights is None and not data.cluster_names

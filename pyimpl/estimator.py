@@ -89,6 +89,12 @@ class Estimator(Options, Generic[ResultType_co]):
         for cluster, codes in zip(data.cluster_names, data.clusters.T, strict=True):
             if codes.max() == 0:
                 raise InputError(f"Cluster {cluster!r} has one value; a variance needs several.")
+            # Residuals sum to zero within an arm, so its only cluster would show no variance.
+            if is_binary(data.d) and not all(np.ptp(codes[data.d == arm]) for arm in (0, 1)):
+                raise InputError(
+                    f"An arm of {data.treatment!r} lies in one cluster of {cluster!r}, and a "
+                    "variance needs several. Cluster at a finer level."
+                )
         self._check(data, **given)
 
     def _honours(self) -> set[Feature]:

@@ -3,8 +3,6 @@
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
-from pyimpl.data import Data
-from pyimpl.errors import InputError
 
 
 def cluster_totals(values: Floats, codes: Ints) -> Floats:
@@ -27,16 +25,6 @@ def variance(contributions: Floats, clusters: Ints | None = None) -> float:
 def n_units(clusters: Ints) -> int:
     """The number of independent units: rows, or the fewest clusters of any cluster variable."""
     return int(clusters.max(axis=0).min()) + 1 if clusters.shape[1] else len(clusters)
-
-
-def require_clusters_in_each_arm(data: Data) -> None:
-    """Refuse an arm that lies in one cluster: its residuals would sum to no variance at all."""
-    for name, codes in zip(data.cluster_names, data.clusters.T, strict=True):
-        if not all(np.ptp(codes[data.d == arm]) for arm in (0, 1)):
-            raise InputError(
-                f"An arm of {data.treatment!r} lies in one cluster of {name!r}, and a variance "
-                "needs several. Cluster at a finer level."
-            )
 
 
 def covariance(contributions: Floats, clusters: Ints) -> Floats:

@@ -248,3 +248,11 @@ def test_labelled_values_in_another_order_are_refused(name, given):
     scores = pd.Series(np.linspace(0.3, 0.7, N))[::-1]
     with pytest.raises(InputError, match="another index"):
         ESTIMATORS[name].fit(experiment(), **given(scores))
+
+
+@every_estimator
+def test_an_arm_in_a_single_cluster_is_refused(name):
+    plain = experiment()
+    frame = plain.frame.assign(state=np.where(plain.d, -1, np.arange(N) % 30))
+    with pytest.raises(InputError, match=r"one cluster|cannot honour clusters"):
+        ESTIMATORS[name].fit(Data(frame, **plain.roles() | {"cluster": "state"}))

@@ -87,7 +87,6 @@ class ModelBased(Estimator[ResultType_co]):
         return {"weights", "clusters", "missing covariates"}
 
     def _check(self, data: Data, *, predictions: Any = None) -> None:
-        inference.require_clusters_in_each_arm(data)
         for name, part in self.plan(data, predictions).items():
             if not isinstance(part, Nuisance):
                 if name == "treatment" and ((part < 0) | (part > 1)).any():
