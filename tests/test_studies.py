@@ -89,6 +89,7 @@ def test_only_what_changed_is_fitted_again(tmp_path):
     reused = result.draws.query("estimator == 'renamed' and draw < 10")
     assert list(reused.seconds) == list(first.query("estimator == 'ols'").seconds)
     assert_same(StudyResult.load(store), result)
+    pd.testing.assert_frame_equal(StudyResult.load(store, study=0).draws, first)
     pd.testing.assert_frame_equal(STUDY.run(store, n_jobs=1).draws, first)
 
 

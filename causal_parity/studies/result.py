@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from causal_parity.studies.store import Store
 from pyimpl import plotting
 from pyimpl.errors import InputError
-from pyimpl.options import conform
+from pyimpl.options import Range, conform
 from pyimpl.result import Text, figure
 
 if TYPE_CHECKING:
@@ -32,12 +32,14 @@ class StudyResult:
     draws: pd.DataFrame
 
     @classmethod
-    def load(cls, store: str | PathLike[str]) -> Self:
-        """What the latest study in the file `store` has finished, even while it runs."""
+    def load(cls, store: str | PathLike[str], study: int = -1) -> Self:
+        """What a study in the file `store` has finished: by default the latest, even as it runs."""
         if not Path(store).is_file() or not Path(store).stat().st_size:
             raise InputError(f"There is no stored study at {store}.")
         with Store.open(store) as stored:
-            return cls(stored.read(*stored.latest()))
+            studies = stored.studies() or [([], 0)]
+            conform(study, Annotated[int, Range(-len(studies), len(studies) - 1)], "study")
+            return cls(stored.read(*studies[study]))
 
     @cached_property
     def table(self) -> pd.DataFrame:

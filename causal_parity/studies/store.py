@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -20,7 +21,8 @@ CREATE TABLE IF NOT EXISTS fits (
     estimate REAL, std_error REAL, conf_low REAL, conf_high REAL, PRIMARY KEY (key, draw)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS cells (
-    key TEXT, design TEXT, estimator TEXT, path TEXT, specification TEXT, n_draws INTEGER
+    key TEXT, design TEXT, estimator TEXT, path TEXT, specification TEXT,
+    n_draws INTEGER, study INTEGER
 );
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
@@ -54,7 +56,7 @@ class Fit(NamedTuple):
 
 
 class Store:
-    """`fits` only grows, one transaction a draw. `cells` names those of the latest study."""
+    """Both tables only grow: `fits` by one transaction a draw, and `cells` by one a study."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -79,16 +81,20 @@ class Store:
         except sqlite3.Error as error:
             raise InputError(f"{path} cannot serve as a study's store: {error}.") from None
 
-    def describe(self, cells: Sequence[Cell], n_draws: int) -> None:
-        with self._connection as change:
-            change.execute("DELETE FROM cells")
-            rows = [(*cell, n_draws) for cell in cells]
-            change.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", rows)
+    def describe(self, cells: list[Cell], n_draws: int) -> None:
+        """Add a study, unless it is the latest one resumed."""
+        if (known := self.studies())[-1:] != [(cells, n_draws)]:
+            with self._connection as change:
+                rows = [(*cell, n_draws, len(known)) for cell in cells]
+                change.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def latest(self) -> tuple[list[Cell], int]:
-        """The cells and the number of draws that were last described."""
-        rows = self._connection.execute("SELECT * FROM cells ORDER BY rowid").fetchall()
-        return [Cell(*row[:-1]) for row in rows], rows[0][-1] if rows else 0
+    def studies(self) -> list[tuple[list[Cell], int]]:
+        """The cells and the number of draws of each study, from the first to the latest."""
+        rows = self._connection.execute("SELECT * FROM cells ORDER BY rowid")
+        return [
+            ([Cell(*row[:-2]) for row in members], n_draws)
+            for (n_draws, _), members in groupby(rows, lambda row: row[-2:])
+        ]
 
     def draws(self, key: str) -> set[int]:
         found = self._connection.execute("SELECT draw FROM fits WHERE key = ?", [key])
