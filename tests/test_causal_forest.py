@@ -158,7 +158,7 @@ def test_bad_input(roles, given, message):
 
 def test_one_treated_cluster_is_refused():
     frame = sample(100).assign(firm=np.arange(100) // 5, d=np.arange(100) < 5)
-    with pytest.raises(InputError, match="single cluster of 'firm'"):
+    with pytest.raises(InputError, match="one cluster of 'firm'"):
         fit(frame, cluster="firm")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyimpl import balancing
-from pyimpl.arrays import Bools, Floats, Ints
+from pyimpl.arrays import Floats
 from pyimpl.causal_forest import average
 from pyimpl.causal_forest.average import Predictions
 from pyimpl.causal_forest.model import Grower
@@ -147,11 +147,6 @@ class CausalForest(Estimator[CausalForestResult]):
                 f"{n_units} {'clusters' if data.cluster_names else 'rows'} are too few: a tree "
                 f"draws {drawn}, and needs some to split and others to fill its leaves."
             )
-        if fewest_units(data, np.ones(data.n_obs, bool)) < 2:
-            raise InputError(
-                f"One arm lies within a single cluster of {data.cluster_names[0]!r}, so its "
-                "variance cannot be estimated. Each arm needs several clusters."
-            )
         require_per_row(data, outcome_mean, "outcome_mean")
         known = require_per_row(data, propensity, "propensity")
         if known is not None and ((known < 0) | (known > 1)).any():
@@ -193,9 +188,3 @@ class CausalForest(Estimator[CausalForestResult]):
             cate_std_error=cate_std_error,
             model=model,
         )
-
-
-def fewest_units(data: Data, rows: Bools | Ints) -> int:
-    """The number of units in the arm that has fewer among these rows."""
-    unit, treated = data.units[rows], data.d[rows] == 1
-    return min(len(np.unique(unit[treated])), len(np.unique(unit[~treated])))

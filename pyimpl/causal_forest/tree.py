@@ -9,7 +9,7 @@ import pandas as pd
 from pyimpl import inference
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.causal_forest import average, display
-from pyimpl.causal_forest.forest import CausalForest, Fraction, fewest_units
+from pyimpl.causal_forest.forest import CausalForest, Fraction
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
@@ -106,7 +106,7 @@ class CausalTree(Estimator[CausalTreeResult]):
     def _check(self, data: Data, propensity: Any = None, outcome_mean: Any = None) -> None:
         self._forest().check(data, propensity=propensity, outcome_mean=outcome_mean)
         folds = self._folds(data)
-        if folds.max() < 1 or fewest_units(data, folds < 0) < FEWEST_HONEST:
+        if folds.max() < 1 or _fewest_units(data, folds < 0) < FEWEST_HONEST:
             raise InputError(
                 f"CausalTree needs 2 rows (or clusters) to choose splits, and {FEWEST_HONEST} "
                 "of each arm among the others. Use more data or another honesty_fraction."
@@ -126,7 +126,7 @@ class CausalTree(Estimator[CausalTreeResult]):
         keep = np.zeros(len(members), bool)
         for parent, *children in tree.splits():
             sides = (members[child][honest[members[child]]] for child in children)
-            keep[parent] = min(fewest_units(data, rows) for rows in sides) >= FEWEST_HONEST
+            keep[parent] = min(_fewest_units(data, rows) for rows in sides) >= FEWEST_HONEST
         tree = tree.pruned(keep, np.zeros(len(keep)))
 
         scores, figures = average.scores(data, forest.predictions, self.clip), []
@@ -187,3 +187,9 @@ class CausalTree(Estimator[CausalTreeResult]):
         excess = losses - losses[:, [losses.sum(axis=0).argmin()]]
         close = [e.sum() <= np.sqrt(inference.variance(e, data.clusters)) for e in excess.T]
         return tree.pruned(complexity > penalties[close.index(True)], effects)
+
+
+def _fewest_units(data: Data, rows: Bools | Ints) -> int:
+    """The number of units in the arm that has fewer among these rows."""
+    unit, treated = data.units[rows], data.d[rows] == 1
+    return min(len(np.unique(unit[treated])), len(np.unique(unit[~treated])))
