@@ -15,7 +15,7 @@ ESTIMATORS: dict[str, Estimator[Any]] = {
     "OLS": OLS(),
     "Matching": Matching(n_matches=2, bias_adjust=True),
     "DML": DML(outcome_learner=FOREST, treatment_learner=FOREST),
-    "BART": BART(n_trees=50, n_chains=2, n_burn=200, n_draws=200),
+    "BART": BART(n_trees=50, n_chains=4, n_burn=100, n_draws=100),
 }
 
 
