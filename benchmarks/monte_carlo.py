@@ -17,6 +17,7 @@ from pyimpl.learners import Boosting, Forest, Stack
 
 DRAWS = Path(__file__).with_name("draws")
 OTHER_DESIGNS = [NieWager(setup="A", n=1000), NieWager(setup="C", n=1000), WagerAthey(n=1000)]
+PLAIN = Boosting(n_rounds=100, max_depth=3, l2=1, subsample=1, colsample_bynode=1, max_bins=32)
 QUICK = ["ols", "matching", "matching_bias_corrected"]
 THESIS = [*QUICK, "dml_forest", "dml_boosting", "bart"]
 CHALLENGERS = ["dml_stack", "bcf"]
@@ -34,7 +35,7 @@ def estimator(name):
         "matching": matching,
         "matching_bias_corrected": matching.replace(bias_adjust=True),
         "dml_forest": dml(Forest(), n_folds=4),
-        "dml_boosting": dml(Boosting(max_depth=2, n_folds=3, max_bins=32), n_folds=4),
+        "dml_boosting": dml(PLAIN, n_folds=4),
         "dml_stack": dml(Stack()),
         "bart": BART(),
         "bcf": BCF(),
