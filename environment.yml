@@ -14,7 +14,7 @@ dependencies:
   - joblib
   - narwhals
   - numba
-  - numpy
+  - numpy=2.5 # pinned, like mypy, because its stubs decide what the type check says
   - pandas
   - pyarrow
   - rich

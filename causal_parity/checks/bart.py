@@ -89,9 +89,9 @@ def _by_r_rule(r: BARTResult, weighted_rows: Any) -> tuple[float, float]:
     unseen = [counterfactual] if target == "sample" else [counterfactual, observed]
     if draws.sigma is None:
         variances = np.sum([p * (1 - p) for p in unseen], axis=0).T
-        noise = (np.resize(shares, variances.shape) * variances).sum(axis=1).mean()
+        noise = float((np.resize(shares, variances.shape) * variances).sum(axis=1).mean())
     else:
-        noise = len(unseen) * np.mean(draws.sigma**2)
+        noise = len(unseen) * float(np.mean(draws.sigma**2))
     return means.mean(), np.sqrt(means.var(ddof=1) + noise / len(y))
 
 

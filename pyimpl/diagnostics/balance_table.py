@@ -95,14 +95,14 @@ class _Table:
         weights, counts = sets.reuse.copy(), sets.spread(np.ones(len(own)))
         weights[sets.focal] += sets.weights[sets.focal]
         counts[sets.focal] += sets.sizes
-        shares, size = by_arm * weights / (weights.sum() / 2), 1 / (own @ own)
+        shares, size = by_arm * weights / (weights.sum() / 2), 1 / float(own @ own)
         sign, rows = np.where(self.treated[sets.focal], 1, -1), []
         for column in self.columns:
             means, variances = _moments(column.centred, shares)
             variances *= size / max(size - 1, ROUNDING)
             matches = sets.moments(column.centred)
             gaps = sign * (column.centred[sets.focal] - matches.mean) - (means[0] - means[1])
-            noise = own**2 @ (gaps**2 + matches.squares / matches.weight)
+            noise = float(own**2 @ (gaps**2 + matches.squares / matches.weight))
             row = _compare_means(column, means, variances, noise, size - 1)
             rows.append(row | column.gaps(by_arm * counts, True))
         if self.n_boot and counts.sum() > MAX_RESAMPLED:

@@ -83,7 +83,7 @@ class Sieve(Learner):
                     "Lower the degree."
                 )
             return fitted(self.degree)[0]
-        most = min(MAX_TERMS, min(y.sum(), (1 - y).sum()) / ROWS_PER_TERM)
+        most = min(MAX_TERMS, float(min(y.sum(), len(y) - y.sum())) / ROWS_PER_TERM)
         best, criterion = fitted(1)
         for degree in range(2, MAX_DEGREE + 1):
             if not len(best.basis.terms) < len(terms(degree)) <= most:

@@ -90,7 +90,7 @@ class Space:
         """Set `cells`, `coordinates` and `limits`."""
         n, free, bounded = len(self.weights), ~exact, np.isfinite(calipers) & ~exact
         self.cells = distinct([self.groups, *self.columns[exact]]) if exact.any() else self.groups
-        self.coordinates = np.zeros((max(free.sum(), 1), n))
+        self.coordinates = np.zeros((max(int(free.sum()), 1), n))
         self.limits = np.zeros((bounded.sum(), n))
         members: Sequence[Ints | slice] = [slice(None)]
         if self.groups.any():

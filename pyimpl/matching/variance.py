@@ -88,8 +88,8 @@ def with_estimated_score(
         lambda rows: design[rows] * surprise[rows, None], influence, runtime=index.runtime
     )
     left, n = influence - surprise * (design @ fit.coefficients), np.count_nonzero(influence)
-    unexplained = (left @ left) / (influence @ influence) * n / max(n - fit.kept.sum(), 1)
-    return float(known * min(unexplained, 1) + g @ g)
+    unexplained = (left @ left) / (influence @ influence) * n / max(int(n - fit.kept.sum()), 1)
+    return float(known * min(float(unexplained), 1) + g @ g)
 
 
 def _influence(index: Index, sets: MatchSets, effects: Effects, outcomes: Floats) -> Floats:
