@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyimpl.arrays import Ints
+from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.rstream import RStream
 
@@ -46,6 +47,13 @@ class Folds:
         """Deal whole clusters to the folds. `clusters` is `Data.clusters`."""
         labels = [stream.permutation(int(codes.max()) + 1)[codes] for codes in clusters.T]
         return cls(np.column_stack(labels) % n_folds, n_folds, by_cluster=True)
+
+    @classmethod
+    def draw_for(cls, stream: RStream, data: Data, n_folds: int) -> Self:
+        """Keep each cluster whole, or else share out each arm evenly."""
+        if data.cluster_names and n_folds > 1:
+            return cls.draw_clusters(stream, data.clusters, n_folds)
+        return cls.draw(stream, data.n_obs, n_folds, data.d.astype(np.int64))
 
     @classmethod
     def given(cls, folds: Any, clusters: Ints) -> list[Self]:

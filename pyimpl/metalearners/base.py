@@ -145,9 +145,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
         return scores.interactive(stages.data.y, stages.data.d, stages.fitted, self.clip, "ATE")[1]
 
     def _draw_folds(self, data: Data, stream: RStream) -> Folds:
-        if data.cluster_names:
-            return Folds.draw_clusters(stream, data.clusters, self.n_folds)
-        return Folds.draw(stream, data.n_obs, self.n_folds, data.d.astype(int))
+        return Folds.draw_for(stream, data, self.n_folds)
 
     def _given_folds(self, data: Data, folds: Any) -> Folds:
         splits = Folds.given([folds] if isinstance(folds, Folds) else folds, data.clusters)

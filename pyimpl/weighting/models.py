@@ -125,10 +125,7 @@ class ModelBased(Estimator[ResultType_co]):
 
     def _cross_fit(self, data: Data, parts: dict[str, Any], runtime: Runtime) -> dict[str, Floats]:
         stream = RStream.seeded(self.seed)
-        if data.cluster_names and self.n_folds > 1:
-            folds = Folds.draw_clusters(stream, data.clusters, self.n_folds)
-        else:
-            folds = Folds.draw(stream, data.n_obs, self.n_folds, data.d.astype(np.int64))
+        folds = Folds.draw_for(stream, data, self.n_folds)
         jobs = [Job(part, folds, stream.spawn(self.n_folds)) for part in parts.values()]
         return dict(zip(parts, cross_fit(jobs, runtime), strict=True))
 
