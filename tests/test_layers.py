@@ -82,3 +82,19 @@ from pyimpl import *
 assert "rpy2" not in sys.modules and rbridge.worker._worker.process is None
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
+
+
+def test_only_sums_may_be_reordered():
+    """A reordered loop that stores values rounds by where its arrays happen to lie in memory."""
+    sources = {path: path.read_text() for path in (ROOT / "pyimpl").rglob("*.py")}
+    assert [path.name for path, text in sources.items() if "fastmath=" in text] == ["descent.py"]
+    sums = [
+        node
+        for text in sources.values()
+        for node in ast.walk(ast.parse(text))
+        if "summation" in map(ast.unparse, getattr(node, "decorator_list", []))
+    ]
+    assert sums
+    for function in sums:
+        indexed = [node for node in ast.walk(function) if isinstance(node, ast.Subscript)]
+        assert not any(isinstance(node.ctx, ast.Store) for node in indexed), function.name

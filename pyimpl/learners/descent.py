@@ -9,7 +9,9 @@ from pyimpl.runtime import kernel, kernel_with
 
 MAX_SWEEPS = 100_000
 
-vectorised = kernel_with(fastmath={"reassoc", "contract"})
+# Only for loops that store nothing. One that stores is compiled twice, for arrays near each other
+# in memory and for others, and the two versions would round differently.
+summation = kernel_with(fastmath={"reassoc", "contract"})
 
 
 class Quadratic(NamedTuple):
@@ -27,7 +29,7 @@ class Quadratic(NamedTuple):
     beta: Floats
 
 
-@vectorised
+@summation
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -35,7 +37,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@vectorised
+@kernel
 def update(problem: Quadratic, k: int, l1: float, l2: float) -> float:
     """Minimise loss / 2 + l1 |b| + l2 b² / 2 over coefficient k, and return its change."""
     columns, weights, curvature, slack, beta = problem

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from pyimpl.arrays import Bools, Floats
-from pyimpl.learners.descent import MAX_SWEEPS, Quadratic, descend, dot, vectorised
+from pyimpl.learners.descent import MAX_SWEEPS, Quadratic, descend, dot, summation
 from pyimpl.runtime import kernel
 
 TOLERANCE = 1e-7
@@ -134,7 +134,7 @@ def _largest_move(curvature: Floats, start: Floats, end: Floats) -> float:
     return largest
 
 
-@vectorised
+@summation
 def _sum_of_squares(column: Floats, weights: Floats) -> float:
     total = 0.0
     for i in range(len(column)):
@@ -142,7 +142,7 @@ def _sum_of_squares(column: Floats, weights: Floats) -> float:
     return total
 
 
-@vectorised
+@kernel
 def _linearise(problem: Quadratic, y: Floats, prior: Floats, p: Floats) -> None:
     """Set the probabilities `p`, and the quadratic that matches the log loss there."""
     columns, weights, curvature, slack, beta = problem

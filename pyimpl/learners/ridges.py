@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats
-from pyimpl.learners.descent import dot, vectorised
+from pyimpl.learners.descent import dot, summation
 from pyimpl.runtime import kernel
 
 N_SEGMENTS = 17
@@ -74,7 +74,7 @@ def refine(
     return misfit + 2 * (cost + freedom)
 
 
-@vectorised
+@kernel
 def project(direction: Floats, columns: Floats, index: Floats) -> None:
     index.fill(0)
     for j in range(len(columns)):
@@ -83,7 +83,7 @@ def project(direction: Floats, columns: Floats, index: Floats) -> None:
             index[i] += entry * column[i]
 
 
-@vectorised
+@kernel
 def evaluate(coefficients: Floats, index: Floats, values: Floats, slopes: Floats) -> None:
     """The spline and its derivative."""
     for i in range(len(index)):
@@ -94,7 +94,7 @@ def evaluate(coefficients: Floats, index: Floats, values: Floats, slopes: Floats
         slopes[i] = stretch * (linear + t * (2 * square + 3 * t * cubic))
 
 
-@vectorised
+@kernel
 def _locate(u: float) -> tuple[np.uint32, float, float]:
     """The segment of `u`, its place there, and that place's derivative.
 
@@ -106,7 +106,7 @@ def _locate(u: float) -> tuple[np.uint32, float, float]:
     return segment, position - float(segment), N_SEGMENTS / 2 * REACH**2 * shrink**3
 
 
-@vectorised
+@kernel
 def _smooth(ridge: Ridge, index: Floats, y: Floats, w: Floats) -> tuple[float, float]:
     """Set the coefficients of a P-spline. Returns its degrees of freedom and its roughness."""
     gram, moments = np.zeros((N_BASIS, N_BASIS)), np.zeros(N_BASIS)
@@ -135,7 +135,7 @@ def _smooth(ridge: Ridge, index: Floats, y: Floats, w: Floats) -> tuple[float, f
     return freedom, roughness
 
 
-@vectorised
+@kernel
 def _invert(matrix: Floats) -> None:
     """Gauss-Jordan in place, for a positive definite matrix. Numba's own compiles for seconds."""
     row = np.empty(N_BASIS)
@@ -150,7 +150,7 @@ def _invert(matrix: Floats) -> None:
                     matrix[i, j] -= factor * row[j]
 
 
-@vectorised
+@kernel
 def _turn(
     ridge: Ridge, columns: Floats, residuals: Floats, slopes: Floats, w: Floats, noise: float
 ) -> float:
@@ -166,10 +166,8 @@ def _turn(
         pull[i] = w[i] * slopes[i] * residuals[i] / noise
     posterior, counts, cost = np.empty(len(chances)), np.zeros(len(chances)), 0.0
     for j in range(len(columns)):
-        column, precision, score = columns[j], 1e-12, 0.0
-        for i in range(len(w)):
-            precision += stiffness[i] * column[i] ** 2
-            score += pull[i] * column[i]
+        column = columns[j]
+        precision, score = _information(column, stiffness, pull)
         estimate = direction[j] + score / precision
         z2, total, kept = precision * estimate**2, 0.0, 0.0
         top = z2 / (1 + precision * VARIANCES[-1]) / 2  # taken out, lest all chances underflow
@@ -188,3 +186,13 @@ def _turn(
     for k in range(len(chances)):
         chances[k] = (counts[k] + PSEUDO_COUNT) / (len(columns) + PSEUDO_COUNT * len(chances))
     return cost
+
+
+@summation
+def _information(column: Floats, stiffness: Floats, pull: Floats) -> tuple[float, float]:
+    """The precision and the score of one entry of the direction."""
+    precision, score = 1e-12, 0.0
+    for i in range(len(column)):
+        precision += stiffness[i] * column[i] ** 2
+        score += pull[i] * column[i]
+    return precision, score
