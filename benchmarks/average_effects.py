@@ -41,7 +41,7 @@ TWINS = {
              augmentation = TRUE, out.formula = of("y"))""",
     ),
     "TMLE, linear models": (
-        TMLE(outcome_learner=Linear(), propensity=Logit()),
+        TMLE(outcome_learner=Linear(), treatment_learner=Logit()),
         "tmle",
         """tmle::tmle(y, d, frame[-(1:2)], Qform = paste("Y ~ A * (", terms, ")"), gform = of("A"),
              cvQinit = FALSE, prescreenW.g = FALSE, evalATT = FALSE)""",

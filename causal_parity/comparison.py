@@ -142,10 +142,10 @@ def compare(
     """
     check = check_of(estimator)
     n_seeds = conform(n_seeds, Count | None, "n_seeds")
+    checked = estimator.check(data, **given)
     trial: Trial[Any, ResultType] = Trial(
-        estimator, data, Runtime.of(n_jobs, progress), n_seeds, timeout, given
+        estimator, data, Runtime.of(n_jobs, progress), n_seeds, timeout, checked
     )
-    estimator.check(data, **given)
     with cautions_muted():
         steps = tuple(check(trial))
         return Comparison(trial.python, trial.r, steps, trial.seconds, n_seeds, given)

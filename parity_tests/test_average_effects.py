@@ -28,7 +28,7 @@ DESIGNS = {
     "both": {"weights": "w", "cluster": "year"},
 }
 AWKWARD = ["x1 + x4 + I(1 - x4) + I(0 * x1 + 0.1)", "I(x1 + 1e9) + I(x2 / 1e9) + region", []]
-PARAMETRIC = {"outcome_learner": Linear(), "propensity": Logit()}
+PARAMETRIC = {"outcome_learner": Linear(), "treatment_learner": Logit()}
 
 
 def psid():
@@ -87,7 +87,7 @@ def test_ipw_on_the_401k_data():
 @pytest.mark.parametrize("degree", [None, 3])
 def test_sieve(degree):
     data = simulated(900, treatment="success", outcome="dose", covariates=["x1", "x2", "x4"])
-    result = check(IPW(propensity=Sieve(degree=degree)), data).python
+    result = check(IPW(treatment_learner=Sieve(degree=degree)), data).python
     assert result.estimate != pytest.approx(IPW().fit(data).estimate)
 
 
@@ -100,7 +100,7 @@ def test_a_known_propensity():
 
 @pytest.mark.parametrize("outcome", ["y", "success"])
 def test_aipw_is_psweights(outcome):
-    own = {"propensity_covariates": ["x1"], "outcome_covariates": "x1 + x2 + I(x2^2)"}
+    own = {"treatment_covariates": ["x1"], "outcome_covariates": "x1 + x2 + I(x2^2)"}
     for options in [{}, own]:
         assert "PSweight" in check(AIPW(**options), simulated(outcome=outcome)).r.source
 
@@ -134,13 +134,13 @@ def test_awkward_columns(covariates):
 def test_tmle(outcome, learner, weights, weighted):
     for estimand in ESTIMANDS:
         estimator = TMLE(
-            estimand=estimand, outcome_learner=learner, propensity=Logit(), weighted=weighted
+            estimand=estimand, outcome_learner=learner, treatment_learner=Logit(), weighted=weighted
         )
         check(estimator, simulated(150, outcome=outcome, weights=weights))
 
 
 def test_tmle_risk_ratio():
-    estimator = TMLE(outcome_learner=Logit(), propensity=Logit())
+    estimator = TMLE(outcome_learner=Logit(), treatment_learner=Logit())
     comparison = check(estimator, simulated(outcome="success"))
     ours, theirs = comparison.python.ratios().loc["risk ratio"], comparison.r.r_output
     assert np.log(ours.estimate) == pytest.approx(theirs["log_risk_ratio"]["log.psi"].item())
@@ -156,20 +156,23 @@ def test_tmle_with_clusters():
 
 @pytest.mark.parametrize("design", ["plain", "both"])
 def test_cross_fitting_with_an_exact_learner(design):
-    estimator = AIPW(outcome_learner=Lasso(), propensity=Lasso(), n_folds=3, seed=4)
+    estimator = AIPW(outcome_learner=Lasso(), treatment_learner=Lasso(), n_folds=3, seed=4)
     check(estimator, simulated(**DESIGNS[design]))
 
 
 def test_scikit_learns_predictions_are_handed_over():
-    check(IPW(propensity=KNeighborsClassifier(30)), simulated())
-    check(TMLE(outcome_learner=KNeighborsRegressor(), propensity=Logit()), simulated())
+    check(IPW(treatment_learner=KNeighborsClassifier(30)), simulated())
+    check(TMLE(outcome_learner=KNeighborsRegressor(), treatment_learner=Logit()), simulated())
     check(PlugIn(outcome_learner=KNeighborsRegressor()), simulated())
 
 
 @pytest.mark.platform_dependent
 def test_forests():
     forest = Forest(n_trees=100)
-    check(TMLE(estimand="ATE", outcome_learner=Linear(), propensity=forest, n_folds=2), simulated())
+    check(
+        TMLE(estimand="ATE", outcome_learner=Linear(), treatment_learner=forest, n_folds=2),
+        simulated(),
+    )
     check(PlugIn(estimand="ATT", outcome_learner=forest, n_folds=2), simulated())
 
 
@@ -194,7 +197,7 @@ def test_double_selection_without_cross_products(monkeypatch):
 def test_double_selection_options():
     data = sparse(100, 30, 0)
     assert "x15" in check(DoubleSelection(keep=["x15"]), data).python.selected
-    assert len(check(DoubleSelection(penalty=0.3), data).python.selected) > 8
+    assert len(check(DoubleSelection(penalty_scale=0.3), data).python.selected) > 8
     assert check(DoubleSelection(), simulated(covariates=["z2", "w"])).python.selected == []
 
 

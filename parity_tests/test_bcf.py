@@ -17,7 +17,7 @@ QUICK = BCF(n_trees=30, n_effect_trees=10, n_chains=1, n_burn=200, n_draws=300)
     ("options", "weights"),
     [
         ({"estimand": "ATT", "target": "sample", "groups": "region"}, "w"),
-        ({"estimand": "ATC", "propensity": None, "groups": "x4", "moderators": ["x1"]}, None),
+        ({"estimand": "ATC", "propensity": None, "groups": "x4", "modifiers": ["x1"]}, None),
     ],
     ids=["sample", "population"],
 )
@@ -32,7 +32,7 @@ def test_simulated():
 
 
 def test_weights_and_moderators():
-    options = {"estimand": "ATT", "target": "conditional", "moderators": ["x1", "x3"]}
+    options = {"estimand": "ATT", "target": "conditional", "modifiers": ["x1", "x3"]}
     check(QUICK.replace(propensity="logit", **options), simulated(200, weights="w"), n_seeds=None)
 
 

@@ -78,7 +78,7 @@ OPTIONS = {
     "score and exact": {"metric": "propensity", "exact": "x4"},
     "score and covariates": {"metric": "mahalanobis", "caliper": {"propensity": 3}},
     "score and a caliper elsewhere": {"metric": "propensity", "caliper": {"x2": 2}},
-    "linear score": {"metric": "propensity", "propensity": Linear()},
+    "linear score": {"metric": "propensity", "treatment_learner": Linear()},
     "exact": {"exact": ["x4"], "metric": "mahalanobis"},
     "wide caliper": {"caliper": 2.5},
     "support": {"common_support": True, "metric": "propensity"},
@@ -104,12 +104,12 @@ def test_a_score_of_the_users():
     data = Data(frame, outcome="y", treatment="d", covariates=[])
     for metric in ["propensity", "logit_propensity"]:
         check(Matching(metric=metric, propensity="score"), data)
-    check(Matching(metric="propensity"), data, score=frame.score)
+    check(Matching(metric="propensity"), data, propensity=frame.score)
 
 
 def test_r_alone_cannot_fit_a_scikit_learn_score():
     forest = RandomForestClassifier(10, min_samples_leaf=10)
-    estimator = Matching(metric="logit_propensity", propensity=forest)
+    estimator = Matching(metric="logit_propensity", treatment_learner=forest)
     with pytest.raises(InputError, match="no twin"):
         rbridge.fit(estimator, simulated())
 
@@ -123,7 +123,7 @@ def test_r_alone_cannot_fit_a_scikit_learn_score():
     ],
 )
 def test_a_learners_score(learner, level):
-    estimator = Matching(metric="logit_propensity", propensity=learner, n_matches=4)
+    estimator = Matching(metric="logit_propensity", treatment_learner=learner, n_matches=4)
     assert check(estimator, simulated(), n_seeds=None).level == level
 
 

@@ -7,6 +7,7 @@ tilt h is 1 for the ATE, e for the ATT, 1 − e for the ATC and e (1 − e) for 
 import numpy as np
 
 from pyimpl.arrays import Floats
+from pyimpl.errors import InputError
 
 # The powers of e and of 1 − e in the tilt.
 TILTS = {"ATE": (0, 0), "ATT": (1, 0), "ATC": (0, 1), "ATO": (1, 1)}
@@ -16,6 +17,15 @@ def propensity_bounds(estimand: str, clip: float) -> tuple[float, float]:
     """Clip only where the estimand divides: a propensity near 0 does the ATT no harm."""
     of_e, of_complement = TILTS[estimand]
     return (0.0 if of_e else clip), (1.0 if of_complement else 1 - clip)
+
+
+def clipped(e: Floats, estimand: str, clip: float) -> Floats:
+    """`e` within `propensity_bounds`, or a refusal if the estimand would still divide by zero."""
+    e = np.clip(e, *propensity_bounds(estimand, clip))
+    of_e, of_complement = TILTS[estimand]
+    if (e.min() == 0 and not of_e) or (e.max() == 1 and not of_complement):
+        raise InputError("A propensity of 0 or 1 makes a weight infinite. Set clip above 0.")
+    return e
 
 
 def arm_weights(e: Floats, arm: int, estimand: str) -> Floats:

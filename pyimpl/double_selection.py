@@ -63,12 +63,12 @@ class DoubleSelectionResult(Result):
 class DoubleSelection(Estimator[DoubleSelectionResult]):
     """Regress on the covariates that a lasso picks for the outcome, or for the treatment.
 
-    The penalty is set by theory, not by cross-validation; `penalty` is its constant c. The
+    The penalty is set by theory, not by cross-validation; `penalty_scale` is its constant c. The
     covariates in `keep` always enter the final regression. The model has one constant effect.
     """
 
     keep: tuple[Any, ...] = ()
-    penalty: Positive = 1.1
+    penalty_scale: Positive = 1.1
 
     def kept_columns(self, data: Data) -> Bools:
         """The columns of `X` that `keep` names."""
@@ -91,7 +91,7 @@ class DoubleSelection(Estimator[DoubleSelectionResult]):
 
     def _fit(self, data: Data, runtime: Runtime) -> DoubleSelectionResult:
         varies = np.ptp(data.X, axis=0) > 0
-        lasso = _Lasso(data.X if varies.all() else data.X[:, varies], self.penalty)
+        lasso = _Lasso(data.X if varies.all() else data.X[:, varies], self.penalty_scale)
         is_selected = self.kept_columns(data) & varies
         for chosen in runtime.map(lasso.select, [data.d, data.y]):
             is_selected[varies] |= chosen

@@ -1,7 +1,7 @@
 """What every estimator shares: its checks on the data, and `fit`."""
 
 import inspect
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -45,24 +45,37 @@ class Estimator(Options, Generic[ResultType_co]):
         """Estimate natively, on `n_jobs` threads (default: every core).
 
         With `client`, a Dask client or a scheduler's address, any cross-fitting runs there.
-        `given` takes what an estimator lets the caller supply, such as DML's `folds`.
+        `given` takes what an estimator lets the caller supply, such as DML's `folds`. Any that
+        models the treatment takes a known `propensity`: a number, one per row, or a column's name.
         """
         runtime = Runtime.of(n_jobs, progress, client)
-        self.check(data, **given)
+        given = self.check(data, **given)
         with single_threaded_blas():
             result = self._fit(data, runtime, **given)
         result.announce()
         return result
 
-    def check(self, data: Data, **given: Any) -> None:
-        """Refuse data that this specification cannot use. Both paths call it before any work."""
+    def check(self, data: Data, **given: Any) -> dict[str, Any]:
+        """Refuse data that this specification cannot use. Both paths call it before any work.
+
+        It returns `given` as `_fit` takes it.
+        """
         name = type(self).__name__
         if not isinstance(data, Data):
             raise InputError(
                 f"{name} takes a pyimpl.Data; got a {type(data).__name__}. "
                 "Wrap the table: Data(frame, outcome=..., treatment=..., covariates=...)."
             )
-        for argument in given.keys() - inspect.signature(self._fit).parameters.keys():
+        accepted = inspect.signature(self._fit).parameters.keys()
+        known = require_per_row(data, given.pop("propensity", None), "propensity")
+        if known is not None:
+            if known.min() < 0 or known.max() > 1:
+                raise InputError("propensity must lie between 0 and 1.")
+            if "predictions" in accepted:
+                given["predictions"] = _with_treatment(given.get("predictions"), known)
+            else:
+                given["propensity"] = known
+        for argument in given.keys() - accepted:
             raise InputError(f"{name} cannot be given {argument!r}.")
         honoured = self._honours()
         present: dict[Feature, Any] = {
@@ -96,6 +109,7 @@ class Estimator(Options, Generic[ResultType_co]):
                     "variance needs several. Cluster at a finer level."
                 )
         self._check(data, **given)
+        return given
 
     def _honours(self) -> set[Feature]:
         """The features of `Data` that this specification can take. It refuses all others."""
@@ -106,6 +120,12 @@ class Estimator(Options, Generic[ResultType_co]):
 
     def _fit(self, data: Data, runtime: Runtime) -> ResultType_co:
         raise NotImplementedError
+
+
+def _with_treatment(predictions: Any, propensity: Floats) -> dict[str, Any]:
+    if not isinstance(predictions, Mapping | None) or "treatment" in (predictions or {}):
+        raise InputError('Beside propensity, predictions must be a dict without "treatment".')
+    return {**(predictions or {}), "treatment": propensity}
 
 
 def require_arms(name: Hashable, values: Floats, smallest: int) -> None:
@@ -133,9 +153,11 @@ def require_aligned(data: Data, values: Any, name: str) -> None:
 
 
 def require_per_row(data: Data, values: Any, name: str) -> Floats | None:
-    """A caller's number, or numbers, as one for each row."""
+    """A caller's number, numbers or column's name, as one number for each row."""
     if values is None:
         return None
+    if isinstance(values, str):
+        return data.column(values)
     require_aligned(data, values, name)
     try:
         numbers = np.broadcast_to(np.asarray(values, dtype=float), data.n_obs).copy()

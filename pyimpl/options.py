@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
 from numbers import Real
@@ -58,8 +58,11 @@ class RandomState:
 Estimand: TypeAlias = Literal["ATE", "ATT", "ATC"]
 Count: TypeAlias = Annotated[int, Range(1)]
 Positive: TypeAlias = Annotated[float, Range(0, strict=True)]
-Clip: TypeAlias = Annotated[float, Range(0, 0.5, strict=True)]
+NonNegative: TypeAlias = Annotated[float, Range(0)]
 Share: TypeAlias = Annotated[float, Range(0, 1)]
+Fraction: TypeAlias = Annotated[float, Range(0, 1, strict=True)]
+Clip: TypeAlias = Annotated[float, Range(0, 0.49)]
+Covariates: TypeAlias = str | tuple[Hashable, ...]  # a formula, or a list of columns
 # What R's `set.seed` takes, or the whole of its `.Random.seed`.
 Seed: TypeAlias = (
     Annotated[int, Range(-(2**31) + 1, 2**31 - 1)] | Annotated[tuple[int, ...], RandomState()]

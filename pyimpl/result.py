@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from scipy import special
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.errors import EstimationWarning, InputError
-from pyimpl.options import Range, conform
+from pyimpl.options import Fraction, conform
 
 if TYPE_CHECKING:
     from pyimpl.diagnostics.confounding import Sensitivity
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 # A float; with several treatments, a Series that has one for each.
 PerTreatment: TypeAlias = Any
-Level: TypeAlias = Annotated[float, Range(0, 1, strict=True)]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -223,7 +222,7 @@ def per_treatment(data: Data, values: Any) -> PerTreatment:
 
 def critical_value(level: float, df: float = math.inf) -> float:
     """The multiple of a standard error that a two-sided interval spans on each side."""
-    return float(special.stdtrit(df, (1 + conform(level, Level, "level")) / 2))
+    return float(special.stdtrit(df, (1 + conform(level, Fraction, "level")) / 2))
 
 
 def figure(value: float, digits: int = 6) -> str:

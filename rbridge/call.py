@@ -92,7 +92,7 @@ def prepare(
     wrapper = lookup(WRAPPERS, estimator)
     if wrapper is None:
         raise InputError(f"{type(estimator).__name__} has no R twin.")
-    estimator.check(data, **given)
+    given = estimator.check(data, **given)
     call: RCall[ResultType] = wrapper(estimator, data, **given)
     threads = {"n_threads": n_threads} if "n_threads" in call.code else {}
     return replace(call, arrays={**call.arrays, **threads})

@@ -24,11 +24,11 @@ from pyimpl.designs import ThesisExample3
 from pyimpl.learners import Forest, Linear, Logit, Sieve, Smoother, smoother
 from pyimpl.regression import SERIAL
 
-PARAMETRIC = {"outcome_learner": Linear(), "propensity": Logit()}
+PARAMETRIC = {"outcome_learner": Linear(), "treatment_learner": Logit()}
 G_COMPUTATION = PlugIn(outcome_learner=Linear())
 ADJUSTED = [
     IPW(),
-    IPW(propensity=Sieve(degree=2)),
+    IPW(treatment_learner=Sieve(degree=2)),
     AIPW(),
     TMLE(**PARAMETRIC),
     TMLE(weighted=True, **PARAMETRIC),
@@ -111,9 +111,9 @@ def test_difference_in_means_by_hand():
         IPW(estimand="ATO"),
         IPW(normalize=False),
         IPW(propensity="e"),
-        IPW(propensity=Sieve()),
+        IPW(treatment_learner=Sieve()),
         AIPW(outcome_covariates=["c"]),
-        AIPW(estimand="ATC", propensity_covariates=["c"]),
+        AIPW(estimand="ATC", treatment_covariates=["c"]),
     ],
     ids=repr,
 )
@@ -181,7 +181,7 @@ def test_the_pattern_of_the_thesis_table_3_2():
         fits = [
             OLS().fit(Data(data.frame, **data.roles() | {"covariates": outcome})),
             IPW().fit(Data(data.frame, **data.roles() | {"covariates": propensity})),
-            AIPW(outcome_covariates=outcome, propensity_covariates=propensity).fit(data),
+            AIPW(outcome_covariates=outcome, treatment_covariates=propensity).fit(data),
         ]
         assert [fit.estimate for fit in fits] == pytest.approx(expected, abs=0.05)
 
@@ -189,7 +189,7 @@ def test_the_pattern_of_the_thesis_table_3_2():
 def test_a_sieve_or_a_smoother_finds_the_curvature_that_a_linear_model_misses():
     data = ThesisExample3(n=8_000).draw(1).data
     assert IPW().fit(data).estimate > 1.15
-    assert IPW(propensity=Sieve()).fit(data).estimate == pytest.approx(1, abs=0.08)
+    assert IPW(treatment_learner=Sieve()).fit(data).estimate == pytest.approx(1, abs=0.08)
     small = data.subset(np.arange(2_000))
     robinson = DML(model="plr", outcome_learner=Smoother(), treatment_learner=Smoother(), n_folds=2)
     for estimator in (robinson, KernelRegression()):
@@ -202,7 +202,7 @@ def test_the_plug_in_keeps_the_bias_that_dml_and_tmle_remove():
     estimators = [
         PlugIn(outcome_learner=forest),
         DML(outcome_learner=forest, treatment_learner=forest),
-        TMLE(outcome_learner=forest, propensity=forest),
+        TMLE(outcome_learner=forest, treatment_learner=forest),
     ]
     plug_in, dml, tmle = (np.mean([e.fit(x).estimate - 1 for x in draws]) for e in estimators)
     assert plug_in > 1.3 * max(abs(dml), abs(tmle))
@@ -303,8 +303,13 @@ def test_a_fit_allocates_less_than_the_data(estimator):
         (IPW(propensity="e"), {"e": lambda r: r.e.round()}, {}, "Set clip"),
         (TMLE(propensity="e", clip=0), {"e": lambda r: r.e.round()}, {}, "Set clip"),
         (IPW(propensity="score"), {}, {}, "'score'"),
-        (IPW(propensity=Linear()), {}, {}, "Use a classifier"),
-        (IPW(propensity=Sieve(degree=8)), {}, {"covariates": [*"abcew"]}, "more than 500 terms"),
+        (IPW(treatment_learner=Linear()), {}, {}, "Use a classifier"),
+        (
+            IPW(treatment_learner=Sieve(degree=8)),
+            {},
+            {"covariates": [*"abcew"]},
+            "more than 500 terms",
+        ),
         (AIPW(outcome_learner=Logit()), {}, {}, "not 0/1"),
         (AIPW(outcome_covariates=["y"]), {}, {}, "both the outcome"),
         (AIPW(), {"d": lambda r: 1 * (r.index < 3)}, {}, "3 rows to learn outcome_1"),
@@ -345,4 +350,4 @@ def test_cautions():
         KernelRegression(bias_adjust=False).fit(data_of(frame()))
     with pytest.warns(EstimationWarning, match="overfits"):
         PlugIn(outcome_learner=Forest(n_trees=5), n_folds=1).fit(data_of(frame()))
-    assert "as known" in IPW(propensity=Forest(n_trees=5)).fit(data_of(frame())).notes[0]
+    assert "as known" in IPW(treatment_learner=Forest(n_trees=5)).fit(data_of(frame())).notes[0]

@@ -125,8 +125,8 @@ def test_a_group_without_treated_rows_has_no_att():
     assert "left out" in result.notes[0]
 
 
-def test_the_effect_varies_only_with_the_moderators():
-    result = BCF(moderators=["x2"], **QUICK).fit(data())
+def test_the_effect_varies_only_with_the_modifiers():
+    result = BCF(modifiers=["x2"], **QUICK).fit(data())
     assert np.array_equal(result.predict(frame().assign(x1=5.0)), result.predict(frame()))
     assert result.cate.std() > 0
 
@@ -259,8 +259,8 @@ def test_ctrl_c_stops_every_chain():
         (BART(), {"y": 1.0}, {}, "'y' is constant"),
         (BART(), {}, {"covariates": []}, "needs a covariate that varies"),
         (BART(), {}, {"cluster": "side"}, "cannot honour clusters"),
-        (BCF(moderators=["effect"]), {}, {}, "not among the covariates"),
-        (BCF(moderators=[]), {}, {}, "must name a covariate that varies"),
+        (BCF(modifiers=["effect"]), {}, {}, "not among the covariates"),
+        (BCF(modifiers=[]), {}, {}, "must name a covariate that varies"),
     ],
 )
 def test_bad_input_is_refused_on_both_paths(fit, estimator, changes, roles, message):

@@ -73,7 +73,7 @@ def confounded(n=500, seed=0, **roles):
         DoubleSelection(),
         IPW(),
         AIPW(),
-        TMLE(outcome_learner=Linear(), propensity=Logit()),
+        TMLE(outcome_learner=Linear(), treatment_learner=Logit()),
         PlugIn(outcome_learner=Forest(n_trees=10)),
         KernelRegression(bandwidth=1),
     ],
@@ -226,7 +226,7 @@ def test_the_bounds_standard_errors_match_their_spread(estimator):
         PLR,
         DML(n_repeats=2, **LINEAR),
         AIPW(),
-        TMLE(outcome_learner=Linear(), propensity=Logit()),
+        TMLE(outcome_learner=Linear(), treatment_learner=Logit()),
     ],
     ids=repr,
 )

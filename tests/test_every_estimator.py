@@ -241,13 +241,32 @@ DML(n_folds=2).fit(Thesis1(n=200).draw().data, progress=True)
         ("IPW", lambda scores: {"predictions": {"treatment": scores}}),
         ("DML", lambda scores: {"predictions": {"treatment": scores}}),
         ("CausalForest", lambda scores: {"propensity": scores}),
-        ("Matching-score", lambda scores: {"score": scores}),
+        ("Matching-score", lambda scores: {"propensity": scores}),
     ],
 )
 def test_labelled_values_in_another_order_are_refused(name, given):
     scores = pd.Series(np.linspace(0.3, 0.7, N))[::-1]
     with pytest.raises(InputError, match="another index"):
         ESTIMATORS[name].fit(experiment(), **given(scores))
+
+
+@pytest.mark.parametrize(
+    "name", ["IPW", "AIPW", "TMLE", "DML", "DRLearner", "CausalForest", "Matching-score"]
+)
+def test_a_known_propensity_is_given_in_one_way(name):
+    plain, known = experiment(), np.linspace(0.3, 0.7, N)
+    data = Data(plain.frame.assign(e=known), **plain.roles())
+    for given in [known, "e"]:
+        result = ESTIMATORS[name].fit(data, propensity=given)
+        assert np.ravel(result.propensity) == pytest.approx(known)
+    with pytest.raises(InputError, match="between 0 and 1"):
+        ESTIMATORS[name].fit(data, propensity=2 * known)
+
+
+@pytest.mark.parametrize("name", ["IPW", "TMLE", "DRLearner", "CausalForest"])
+def test_an_unclipped_propensity_of_zero_is_refused(name):
+    with pytest.raises(InputError, match="Set clip above 0"):
+        ESTIMATORS[name].replace(clip=0).fit(experiment(), propensity=np.arange(N) % 2 / 2)
 
 
 @every_estimator

@@ -191,7 +191,9 @@ def test_a_category_is_matched_exactly_by_name():
 
 
 def test_a_learners_scores_are_out_of_fold():
-    estimator = Matching(metric="logit_propensity", propensity=Forest(n_trees=30, min_node_size=1))
+    estimator = Matching(
+        metric="logit_propensity", treatment_learner=Forest(n_trees=30, min_node_size=1)
+    )
     result = estimator.fit(data(covariates=["b", "w"]))  # which say nothing of the treatment
     assert abs(np.corrcoef(result.score, result.data.d)[0, 1]) < 0.2
     assert "treats the score as known" in result.summary()

@@ -203,7 +203,7 @@ def test_poor_overlap_is_warned():
         (lambda: DRLearner(modifiers=["y"]).fit(sample()), "both the outcome and"),
         (lambda: TLearner().fit(sample(8)), "at least 5 in each arm"),
         (lambda: TLearner().fit(sample(cluster=np.arange(400) % 3)), "3 clusters"),
-        (lambda: TLearner().fit(sample(), propensity=1), "strictly between"),
+        (lambda: TLearner().fit(sample(), propensity=1.1), "between 0 and 1"),
         (lambda: TLearner().fit(sample(), folds=np.arange(400) % 2), "n_folds=5"),
         (lambda: build(TLearner).fit(sample()).effect_coefficients(), "no coefficients"),
     ],

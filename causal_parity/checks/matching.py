@@ -29,13 +29,13 @@ CAUSES = {
 
 def matching(trial: Trial[Matching, MatchingResult]) -> Iterator[Stage]:
     spec, python = trial.estimator, trial.python
-    source, has_twin = spec.propensity, True
+    source, has_twin = spec.treatment_learner, True
     given: dict[str, Any] = {}
-    if python.score is not None and not (trial.given or isinstance(source, str | Logit)):
+    if python.score is not None and not (trial.given or isinstance(source, Logit)):
         learner = twin(source, as_learner(source).classifies(True))
         has_twin = learner is not None
         if learner is None or not learner.exact:
-            given = {"score": python.propensity}
+            given = {"propensity": python.propensity}
     if not has_twin:
         trial.report_r(**given)
 

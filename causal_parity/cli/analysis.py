@@ -13,11 +13,10 @@ from causal_parity.cli.loading import listed, load
 from causal_parity.comparison import Comparison, check_of, compare
 from causal_parity.reports import escape
 from causal_parity.reports.entries import Fit
-from causal_parity.reports.page import page, require_libraries
 from causal_parity.reports.tables import Table, table
 from pyimpl.errors import EstimationWarning, InputError
-from pyimpl.options import conform
-from pyimpl.result import Level, Result
+from pyimpl.options import Fraction, conform
+from pyimpl.result import Result
 
 
 def run(arguments: Estimate) -> int:
@@ -25,7 +24,7 @@ def run(arguments: Estimate) -> int:
     alone, flags = specs.split_words(arguments.words)
     estimators = specs.estimators(listed(arguments.method), flags)
     path = _file(alone)
-    level = conform(arguments.level, Level, "--level")
+    level = conform(arguments.level, Fraction, "--level")
     if not estimators:
         raise InputError("--method must name an estimator, such as ols.")
     if isinstance(arguments, Compare):
@@ -42,6 +41,8 @@ def run(arguments: Estimate) -> int:
         lined_up = table(fits, level=level)
         print(_text(fits, lined_up, arguments.format).rstrip("\n"), flush=True)
         if arguments.html:
+            from causal_parity.reports.page import page
+
             arguments.html.write_text(page(lined_up, reading=reading), encoding="utf-8")
     if arguments.format in (Format.CSV, Format.JSON):
         for entry in lined_up.entries:
@@ -63,6 +64,8 @@ def _file(words: list[str]) -> Path:
 
 
 def _check_report(target: Path, source: Path) -> None:
+    from causal_parity.reports.page import require_libraries
+
     require_libraries()
     if target.suffix.lower() not in (".html", ".htm") or target.resolve() == source.resolve():
         raise InputError(f"--html must name an .html file to write; got {str(target)!r}.")

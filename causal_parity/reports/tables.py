@@ -11,8 +11,8 @@ import pandas as pd
 
 from causal_parity.reports import escape
 from causal_parity.reports.entries import Entry, Fits, entries
-from pyimpl.options import conform
-from pyimpl.result import Level, Text
+from pyimpl.options import Fraction, conform
+from pyimpl.result import Text
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Figure(str):
 def table(results: Fits, *, level: float = 0.95, wide: bool = False, notes: bool = True) -> Table:
     """Line up results or comparisons: a list, or a dict by label. `wide` gives each a column."""
     switches = conform(wide, bool, "wide"), conform(notes, bool, "notes")
-    return Table(entries(results), conform(level, Level, "level"), *switches)
+    return Table(entries(results), conform(level, Fraction, "level"), *switches)
 
 
 def _figures(frame: pd.DataFrame, level: float) -> dict[str, list[str]]:

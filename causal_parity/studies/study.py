@@ -19,8 +19,7 @@ from pyimpl.data import Data
 from pyimpl.distribute import distribute
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator
-from pyimpl.options import Count, Estimand, Options, Range, conform
-from pyimpl.result import Level
+from pyimpl.options import Count, Estimand, Fraction, Options, Range, conform
 from pyimpl.runtime import Runtime
 from rbridge.call import lookup
 from rbridge.wrappers import WRAPPERS
@@ -60,7 +59,7 @@ class Study(Options):
     estimators: Mapping[str, Estimator[Any]] | tuple[Estimator[Any], ...]
     n_draws: Count = 200
     paths: tuple[Literal["python", "r"], ...] = ("python",)
-    level: Level = 0.95
+    level: Fraction = 0.95
     seed: Annotated[int, Range(0)] = 0
 
     def _validate(self) -> None:

@@ -1,7 +1,7 @@
 """BART with a propensity column, as bartCause fits it, and the Bayesian causal forest."""
 
 from functools import partial
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,10 @@ from pyimpl.bart.summary import ChainTiles, Draws, Target, common_support, summa
 from pyimpl.data import Data, is_binary
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
-from pyimpl.options import Count, Positive, Range, Seed, conform, suggest
+from pyimpl.options import Count, Fraction, Positive, Range, Seed, conform, suggest
 from pyimpl.regression import logit
 from pyimpl.runtime import Runtime
 
-Chance: TypeAlias = Annotated[float, Range(0, 1, strict=True)]
 FITTED_SCORES = ("bart", "logit")
 DEFAULT_SUPPORT_CUTS = {"sd": 1.0, "chisq": 0.05}
 MAX_GROUPS = 1000
@@ -36,7 +35,7 @@ class BayesianForest(Estimator[BARTResult]):
     n_chains: Count = 10
     n_burn: Annotated[int, Range(0)] = 500
     n_draws: Annotated[int, Range(4)] = 500
-    split_base: Chance = 0.95
+    split_base: Fraction = 0.95
     split_power: Positive = 2.0
     seed: Seed = 0
 
@@ -208,7 +207,7 @@ class BART(BayesianForest):
         if self.support_cut is not None and self.common_support is None:
             raise InputError("BART: support_cut needs a rule. Set common_support='sd' or 'chisq'.")
         if self.common_support == "chisq":
-            conform(self.support_threshold, Chance, "BART: with 'chisq', support_cut")
+            conform(self.support_threshold, Fraction, "BART: with 'chisq', support_cut")
 
     def _is_probit(self, data: Data) -> bool:
         return is_binary(data.y)
@@ -229,7 +228,7 @@ class BART(BayesianForest):
 class BCF(BayesianForest):
     """A prognostic forest, and a smaller one for the effect (Hahn, Murray and Carvalho, 2020).
 
-    `moderators` are the covariates that the effect may depend on: by default all.
+    `modifiers` are the covariates that the effect may depend on: by default all.
     """
 
     n_trees: Count = 200
@@ -237,15 +236,15 @@ class BCF(BayesianForest):
     n_burn: Annotated[int, Range(0)] = 1000
     n_draws: Annotated[int, Range(4)] = 1000
     n_effect_trees: Count = 50
-    effect_split_base: Chance = 0.25
+    effect_split_base: Fraction = 0.25
     effect_split_power: Positive = 3.0
-    moderators: tuple[str | int, ...] | None = None
+    modifiers: tuple[str | int, ...] | None = None
 
     def moderating(self, data: Data) -> Bools:
         """Which of `columns(data)` the effect forest may split on: the groups, never the score."""
         chosen = np.ones(self.columns(data).shape[1], bool)
-        if self.moderators is not None:
-            named = [k for name in self.moderators for k in data.columns_of(name)]
+        if self.modifiers is not None:
+            named = [k for name in self.modifiers for k in data.columns_of(name)]
             chosen[: len(data.names)] = np.isin(range(len(data.names)), named)
         chosen[-1] &= self.score_column is None
         return chosen
@@ -253,7 +252,7 @@ class BCF(BayesianForest):
     def _check(self, data: Data, draws: Draws | None = None, keep_draws: bool = False) -> None:
         super()._check(data, draws, keep_draws)
         if not np.ptp(self.columns(data), axis=0)[self.moderating(data)].any():
-            raise InputError("BCF: moderators must name a covariate that varies, or be None.")
+            raise InputError("BCF: modifiers must name a covariate that varies, or be None.")
 
     def _score_prior(self) -> TreePrior:
         return TreePrior(BART.n_trees)
@@ -262,10 +261,10 @@ class BCF(BayesianForest):
         self, X: Floats, data: Data, weights: Floats | None, schedule: Schedule
     ) -> Posterior:
         effect = TreePrior(self.n_effect_trees, self.effect_split_base, self.effect_split_power)
-        moderators = np.r_[self.moderating(data), False][: X.shape[1]]
+        modifiers = np.r_[self.moderating(data), False][: X.shape[1]]
         priors = self._prior(), effect
         return sample_bcf(
-            X, data.y, weights, priors, schedule, treated=data.d, moderators=moderators
+            X, data.y, weights, priors, schedule, treated=data.d, moderators=modifiers
         )
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from pyimpl import plotting
 from pyimpl.arrays import Bools, Floats
 from pyimpl.bart import mixing
-from pyimpl.options import conform
-from pyimpl.result import Level, figure
+from pyimpl.options import Fraction, conform
+from pyimpl.result import figure
 from pyimpl.runtime import Runtime
 from pyimpl.varying import VaryingResult, effect_table
 
@@ -139,5 +139,5 @@ class BARTResult(VaryingResult):
 
 
 def _tails(level: float) -> list[float]:
-    level = conform(level, Level, "level")
+    level = conform(level, Fraction, "level")
     return [(1 - level) / 2, (1 + level) / 2]

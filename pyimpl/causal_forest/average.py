@@ -6,7 +6,7 @@ import numpy as np
 
 from pyimpl import inference
 from pyimpl.arrays import Floats, Ints
-from pyimpl.balancing import propensity_bounds
+from pyimpl.balancing import clipped
 from pyimpl.data import Data
 from pyimpl.options import Estimand
 
@@ -27,7 +27,7 @@ def row_weights(data: Data) -> Floats:
 
 def scores(data: Data, given: Predictions, clip: float) -> Floats:
     """Each row's augmented inverse-propensity score, whose mean at x is the effect at x."""
-    e = np.clip(given.propensity, clip, 1 - clip)
+    e = clipped(given.propensity, "ATE", clip)
     return given.effect + np.where(data.d, 1 / e, -1 / (1 - e)) * _residuals(data, given, e)
 
 
@@ -47,7 +47,7 @@ def average_effect(
         return estimate, float(np.sqrt(variance))
 
     # The target arm's mean effect, corrected by residuals weighted to resemble that arm.
-    e = np.clip(given.propensity, *propensity_bounds(estimand, clip))
+    e = clipped(given.propensity, estimand, clip)
     target = data.target(estimand)
     plug_in, spread = inference.solve_linear_score(-np.ones(len(d)), given.effect, w * target)
     odds = e / (1 - e) if estimand == "ATT" else (1 - e) / e

@@ -15,15 +15,13 @@ from pyimpl.causal_forest.model import Grower
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature, require_per_row
-from pyimpl.options import Clip, Count, Range, Seed
+from pyimpl.options import Clip, Count, Fraction, Range, Seed
 from pyimpl.result import figure
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 from pyimpl.trees.grow import Rules
 from pyimpl.trees.honest import Sampling
 from pyimpl.varying import VaryingResult
-
-Fraction = Annotated[float, Range(0, 1, strict=True)]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -148,9 +146,6 @@ class CausalForest(Estimator[CausalForestResult]):
                 f"draws {drawn}, and needs some to split and others to fill its leaves."
             )
         require_per_row(data, outcome_mean, "outcome_mean")
-        known = require_per_row(data, propensity, "propensity")
-        if known is not None and ((known < 0) | (known > 1)).any():
-            raise InputError("propensity must lie between 0 and 1.")
 
     def _fit(
         self, data: Data, runtime: Runtime, propensity: Any = None, outcome_mean: Any = None

@@ -9,11 +9,11 @@ import pandas as pd
 from pyimpl import inference
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.causal_forest import average, display
-from pyimpl.causal_forest.forest import CausalForest, Fraction
+from pyimpl.causal_forest.forest import CausalForest
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
-from pyimpl.options import Clip, Count, Range, Seed
+from pyimpl.options import Clip, Count, Fraction, Range, Seed
 from pyimpl.result import Text
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime

@@ -10,7 +10,7 @@ from scipy import special
 
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
-from pyimpl.options import Estimand, Options, Range, conform
+from pyimpl.options import Estimand, NonNegative, Options, Range, conform
 
 Entropy: TypeAlias = Annotated[int, Range(0)]
 INTEGRATION_POINTS = 2**17
@@ -34,7 +34,7 @@ class Design(Options):
     """A population, and the size `n` of a sample from it. Subclasses write its four functions."""
 
     n: Annotated[int, Range(4)] = 1000
-    noise: Annotated[float, Range(0)] = 1.0  # the standard deviation of the normal errors
+    noise: NonNegative = 1.0  # the standard deviation of the normal errors
 
     def draw(self, seed: int | Sequence[int] = 0) -> Draw:
         """A sample with the columns y, d, x1, x2, ... Each seed, or list of seeds, has its own."""

@@ -15,7 +15,7 @@ from pyimpl.errors import InputError
 from pyimpl.estimator import require_arms
 from pyimpl.learners.forest import Forest
 from pyimpl.learners.scikit import LearnerLike, as_learner
-from pyimpl.options import Estimand, Options, Range, conform
+from pyimpl.options import Clip, Estimand, Options, Range, conform
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
@@ -44,7 +44,7 @@ class PlantedEffect(Options):
     n: Annotated[int, Range(4)] | None = None
     outcome_learner: LearnerLike = SMOOTH_FOREST
     treatment_learner: LearnerLike = SMOOTH_FOREST
-    clip: Annotated[float, Range(0, 0.49)] = 0.01
+    clip: Clip = 0.01
 
     def _validate(self) -> None:
         data = self.data

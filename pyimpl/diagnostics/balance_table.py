@@ -19,7 +19,6 @@ from pyimpl.rstream import RStream
 if TYPE_CHECKING:
     from pyimpl.matching.sets import MatchSets
 
-Covariates = str | Sequence[Hashable] | None
 MAX_RESAMPLED = 20_000_000
 ROUNDING = 1e-12
 
@@ -27,7 +26,7 @@ ROUNDING = 1e-12
 def balance(
     data: Data,
     weights: Any = None,
-    covariates: Covariates = None,
+    covariates: str | Sequence[Hashable] | None = None,
     *,
     n_boot: int = 0,
     seed: Seed = 0,
@@ -45,7 +44,11 @@ def balance(
 
 
 def matched_balance(
-    data: Data, sets: "MatchSets", covariates: Covariates, n_boot: int, seed: Seed
+    data: Data,
+    sets: "MatchSets",
+    covariates: str | Sequence[Hashable] | None,
+    n_boot: int,
+    seed: Seed,
 ) -> pd.DataFrame:
     """The same table, with "after" taken over the pairs of a matching."""
     table = _Table(data, covariates, n_boot, seed)
@@ -54,7 +57,9 @@ def matched_balance(
 
 
 class _Table:
-    def __init__(self, data: Data, covariates: Covariates, n_boot: int, seed: Seed) -> None:
+    def __init__(
+        self, data: Data, covariates: str | Sequence[Hashable] | None, n_boot: int, seed: Seed
+    ) -> None:
         if not isinstance(data, Data):
             raise InputError("balance takes a pyimpl.Data. For a matching, use result.balance().")
         require_arms(data.treatment, data.d, 2)

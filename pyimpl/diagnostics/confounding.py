@@ -13,8 +13,8 @@ from scipy import optimize
 
 from pyimpl import plotting
 from pyimpl.errors import InputError
-from pyimpl.options import Positive, Range, Share, conform
-from pyimpl.result import Level, Result, Text, figure
+from pyimpl.options import Fraction, Positive, Range, Share, conform
+from pyimpl.result import Result, Text, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,7 +34,7 @@ def sensitivity(result: Result, level: float = 0.95) -> Sensitivity:
         )
     if len(data.treatment_names) > 1 or len(data.cluster_names) > 1:
         raise InputError("A sensitivity analysis takes one treatment and one cluster variable.")
-    return omitted.ANALYSES[name](result, conform(level, Level, "level"))
+    return omitted.ANALYSES[name](result, conform(level, Fraction, "level"))
 
 
 def strength(outcome_r2: Any, treatment_r2: Any) -> Any:

@@ -118,7 +118,7 @@ class ScoreSensitivity(Sensitivity):
     def _shares_like(self, columns: list[int]) -> Callable[[float], tuple[float, float]]:
         result: Any = self.result
         data, options = result.data, result.estimator.options()
-        if options.get("propensity_covariates") or options.get("outcome_covariates"):
+        if options.get("treatment_covariates") or options.get("outcome_covariates"):
             raise InputError("A benchmark needs both models to use the covariates of Data.")
         X = np.delete(data.X, columns, axis=1)
         fewer = Data.from_arrays(

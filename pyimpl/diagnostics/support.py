@@ -152,7 +152,7 @@ def overlap(result: Result) -> Overlap:
         if not _can_model(result.adjusted_for):
             raise InputError(
                 f"A logit on {len(data.names)} covariates would separate {data.n_obs} rows by "
-                "chance. Use an estimator with a propensity, such as IPW(propensity=Lasso())."
+                "chance. Learn the propensity, as in IPW(treatment_learner=Lasso())."
             )
         e = _logit(result, data.n_obs)
     weights = _matched_weights(result)

@@ -18,7 +18,7 @@ from pyimpl.folds import Folds
 from pyimpl.learners.forest import Forest
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.multiple_testing import Multiplier
-from pyimpl.options import Range, Seed, suggest
+from pyimpl.options import Clip, Range, Seed, suggest
 from pyimpl.runtime import Runtime
 
 MAX_PREDICTIONS = 200_000_000
@@ -38,7 +38,7 @@ class DML(Estimator[DMLResult]):
     adjusted_outcome_learner: LearnerLike | None = None  # by default, the outcome's
     n_folds: Annotated[int, Range(1, 100_000)] = 5
     n_repeats: Annotated[int, Range(1, 10_000)] = 1
-    clip: Annotated[float, Range(0, 0.49)] = 0.01
+    clip: Clip = 0.01
     score: Literal["partialling_out", "iv_type"] = "partialling_out"
     procedure: Procedure = "dml2"
     cross_fit: bool = True
@@ -77,6 +77,8 @@ class DML(Estimator[DMLResult]):
                 raise InputError(f"This model has no nuisance {name!r}. {suggest(name, planned)}")
             require_aligned(data, values, what := f"predictions[{name!r}]")
             values = np.asarray(values)
+            if values.shape == (data.n_obs,):  # known values are the same in every repeat
+                values = np.repeat(values[:, None], self.n_repeats, axis=1)
             if values.dtype.kind not in "fiub" or values.squeeze().shape != _squeezed(shape):
                 raise InputError(f"{what} must be numbers of shape {_squeezed(shape)}.")
             if np.isinf(values).any() or (self.cross_fit and np.isnan(values).any()):

@@ -17,8 +17,8 @@ from pyimpl.errors import InputError
 from pyimpl.folds import Folds
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.multiple_testing import Adjustment
-from pyimpl.options import conform
-from pyimpl.result import Level, PerTreatment, Result, critical_value, figure, per_treatment
+from pyimpl.options import Fraction, conform
+from pyimpl.result import PerTreatment, Result, critical_value, figure, per_treatment
 from pyimpl.varying import effect_table
 
 if TYPE_CHECKING:
@@ -105,7 +105,9 @@ class DMLResult(Result):
         critical: Any = critical_value(level)
         if joint:
             largest = np.abs(self._draws()).max(axis=2)
-            critical = np.quantile(largest, conform(level, Level, "level"), axis=1, keepdims=True)
+            critical = np.quantile(
+                largest, conform(level, Fraction, "level"), axis=1, keepdims=True
+            )
         low, high = estimates - critical * std_errors, estimates + critical * std_errors
         return self._plain(np.median(low, axis=0)), self._plain(np.median(high, axis=0))
 

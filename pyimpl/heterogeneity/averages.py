@@ -12,8 +12,7 @@ from pyimpl.data import Data
 from pyimpl.heterogeneity.evidence import held_out, judge, require_baseline
 from pyimpl.heterogeneity.linear import LinearEffect
 from pyimpl.heterogeneity.tables import inference_table
-from pyimpl.options import Range, conform
-from pyimpl.result import Level
+from pyimpl.options import Fraction, Range, conform
 
 if TYPE_CHECKING:
     from pyimpl.varying import RowEffects
@@ -36,7 +35,7 @@ def group_effects(
     `by`, held-out rows are grouped by their predicted effect.
     """
     conform(n_groups, Annotated[int, Range(1, 10_000)] | None, "n_groups")
-    conform(level, Level, "level")
+    conform(level, Fraction, "level")
     if by is None:
         predicted, evidence = held_out(result, evaluation)
         codes, labels = _quantile_groups(predicted, n_groups, "predicted effect")
@@ -64,7 +63,7 @@ def best_linear_projection(
     evaluation: "RowEffects | None" = None,
 ) -> pd.DataFrame:
     """The least-squares line of the true effect in some columns: by default, the covariates."""
-    conform(level, Level, "level")
+    conform(level, Fraction, "level")
     other = judge(result, evaluation)
     design = other.data.design(other.data.covariates if covariates is None else covariates)
     evidence = other.evidence

@@ -13,8 +13,8 @@ from pyimpl.arrays import Floats
 from pyimpl.errors import InputError
 from pyimpl.heterogeneity.evidence import Evidence, held_out, judge, require_baseline
 from pyimpl.heterogeneity.tables import effect_table, inference_table
-from pyimpl.options import Range, conform
-from pyimpl.result import Level, figure
+from pyimpl.options import Fraction, Range, conform
+from pyimpl.result import figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,7 +74,7 @@ def rank_weighted_effect(
     weights the points of the curve equally, and "QINI" by their share.
     """
     conform(target, Target, "target")
-    conform(level, Level, "level")
+    conform(level, Fraction, "level")
     grid = np.array(conform(shares, tuple[Annotated[float, Range(0, 1)], ...], "shares"))
     if not (len(grid) and grid.all()):
         raise InputError("shares must list numbers above 0, and up to 1.")

@@ -9,8 +9,7 @@ from pyimpl import regression, sandwich
 from pyimpl.errors import InputError
 from pyimpl.heterogeneity.evidence import has_same_rows, held_out, judge, predict_unseen
 from pyimpl.heterogeneity.tables import inference_table
-from pyimpl.options import conform
-from pyimpl.result import Level
+from pyimpl.options import Fraction, conform
 
 if TYPE_CHECKING:
     from pyimpl.varying import RowEffects
@@ -29,7 +28,7 @@ def calibration(
     """
     from pyimpl.causal_forest import CausalForestResult
 
-    conform(level, Level, "level")
+    conform(level, Fraction, "level")
     if isinstance(result, CausalForestResult) and evaluation is None:
         predicted, evidence = result.cate, result.evidence
     else:

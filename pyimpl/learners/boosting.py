@@ -15,10 +15,9 @@ from pyimpl.learners.validation import (
     refit_on_folds,
     unit_weights,
 )
-from pyimpl.options import Count, Positive, Range
+from pyimpl.options import Count, NonNegative, Positive, Range
 
-NonNegative = Annotated[float, Range(0)]
-Fraction = Annotated[float, Range(1e-6, 1)]
+Subsample = Annotated[float, Range(1e-6, 1)]
 
 CHECK_EVERY, MIN_GAIN = 5, 1e-4
 LARGE = 20_000
@@ -55,10 +54,10 @@ class Boosting(FlexibleLearner):
     learning_rate: Positive = 0.1
     max_depth: Annotated[int, Range(0)] | None = None
     min_child_weight: NonNegative = 1.0
-    subsample: Fraction = 0.7
-    colsample_bytree: Fraction = 1.0
-    colsample_bylevel: Fraction = 1.0
-    colsample_bynode: Fraction = 0.5
+    subsample: Subsample = 0.7
+    colsample_bytree: Subsample = 1.0
+    colsample_bylevel: Subsample = 1.0
+    colsample_bynode: Subsample = 0.5
     l2: NonNegative = 10.0
     l1: NonNegative = 0.0
     min_split_loss: NonNegative = 0.0

@@ -14,18 +14,16 @@ from pyimpl.estimator import Estimator, Feature
 from pyimpl.learners.linear import Logit
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.matching.result import MatchingResult, flat_labels
-from pyimpl.options import Count, Positive, Range, Seed
+from pyimpl.options import Count, Covariates, NonNegative, Positive, Range, Seed
 from pyimpl.runtime import Runtime
 
 SCORES = ("propensity", "logit_propensity")
 LOGIT = Logit()
 N_FOLDS = 5  # for the scores of a learner
-NonNegative: TypeAlias = Annotated[float, Range(0)]
 Metric: TypeAlias = (
     Literal["inverse_variance", "mahalanobis", "propensity", "logit_propensity", "genetic"]
     | tuple[tuple[float, ...], ...]
 )
-Covariates: TypeAlias = str | tuple[Hashable, ...]
 Restriction: TypeAlias = tuple[Hashable, Hashable] | tuple[Hashable, Hashable, NonNegative]
 
 
@@ -50,7 +48,7 @@ class Matching(Estimator[MatchingResult]):
     """Impute each row's missing outcome from its nearest neighbours in the other arm.
 
     The bias adjustment and the variance are those of Abadie and Imbens (2006, 2011, 2016).
-    `docs/matching.md` describes each option. `fit(data, score=...)` takes propensity scores.
+    `docs/matching.md` describes each option. `fit(data, propensity=...)` takes known scores.
     """
 
     n_matches: Count = 1
@@ -67,7 +65,8 @@ class Matching(Estimator[MatchingResult]):
     replacement: bool = True
     ties: Literal["keep", "random"] = "keep"
     tie_tolerance: NonNegative = 1e-5
-    propensity: LearnerLike | str = LOGIT
+    treatment_learner: LearnerLike = LOGIT
+    propensity: str | None = None
     balance_covariates: Covariates | None = None
     n_generations: Count = 50
     seed: Seed = 0
@@ -153,8 +152,12 @@ class Matching(Estimator[MatchingResult]):
     def _validate(self) -> None:
         problems = {
             "metric and caliper name the score on two scales. Use one.": len(self._scales()) > 1,
-            'propensity is given but not used. Add metric="propensity" or "logit_propensity".': (
-                self.propensity != LOGIT and not self._scales()
+            'propensity or treatment_learner is given but not used. Add metric="propensity".': (
+                (self.propensity is not None or self.treatment_learner != LOGIT)
+                and not self._scales()
+            ),
+            "propensity names known scores, so treatment_learner is not used. Give one.": (
+                self.propensity is not None and self.treatment_learner != LOGIT
             ),
             "bias_covariates is given but not used. Add bias_adjust=True.": (
                 self.bias_covariates is not None and not self.bias_adjust
@@ -177,8 +180,8 @@ class Matching(Estimator[MatchingResult]):
     def _honours(self) -> set[Feature]:
         return {"weights"} if self.keeps_ties else set()
 
-    def _check(self, data: Data, score: Any = None) -> None:
-        from pyimpl.matching import propensity
+    def _check(self, data: Data, propensity: Any = None) -> None:
+        from pyimpl.matching.propensity import check
 
         layout = self.layout(data)
         if not layout.names:
@@ -193,7 +196,7 @@ class Matching(Estimator[MatchingResult]):
                 raise InputError(f"{covariates!r} names no covariate that varies.")
         self.groups(data)
         self.restrictions(data)
-        propensity.check(self, data, score)
+        check(self, data, propensity)
         for arm in self.pools:
             pool, name = data.d == arm, ("control", "treated")[arm]
             if pool.sum() < self.n_matches:
@@ -207,10 +210,10 @@ class Matching(Estimator[MatchingResult]):
                     f"{data.weights[pool].sum():g}. Rescale {data.weights_name!r} to a mean of 1."
                 )
 
-    def _fit(self, data: Data, runtime: Runtime, score: Any = None) -> MatchingResult:
+    def _fit(self, data: Data, runtime: Runtime, propensity: Any = None) -> MatchingResult:
         from pyimpl.matching import analysis
 
-        return analysis.fit(self, data, score, runtime)
+        return analysis.fit(self, data, propensity, runtime)
 
 
 def _is_metric(rows: tuple[tuple[float, ...], ...]) -> bool:

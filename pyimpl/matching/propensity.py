@@ -24,9 +24,9 @@ def check(spec: Matching, data: Data, given: Any) -> None:
     """Refuse a score or a learner that cannot be used."""
     if spec.score_scale is None:
         if given is not None:
-            raise InputError('score is given but not used. Add metric="propensity".')
+            raise InputError('propensity is given but not used. Add metric="propensity".')
     elif (own := supplied(spec, data, given)) is not None:
-        name = "score" if given is not None else f"Column {spec.propensity!r}"
+        name = "propensity" if given is not None else f"Column {spec.propensity!r}"
         ends_allowed = spec.score_scale == "propensity"
         inside = (own >= 0) & (own <= 1) if ends_allowed else (own > 0) & (own < 1)
         if not inside.all():
@@ -37,15 +37,15 @@ def check(spec: Matching, data: Data, given: Any) -> None:
             )
     elif not data.names:
         raise InputError("A propensity score needs covariates, or propensity=<your column>.")
-    elif not isinstance(spec.propensity, Logit):
+    elif not isinstance(spec.treatment_learner, Logit):
         _nuisance(spec, data).check()
 
 
 def supplied(spec: Matching, data: Data, given: Any) -> Floats | None:
     """The user's own probabilities, if any."""
     if given is None:
-        return data.column(spec.propensity) if isinstance(spec.propensity, str) else None
-    return require_per_row(data, given, "score")
+        return None if spec.propensity is None else data.column(spec.propensity)
+    return require_per_row(data, given, "propensity")
 
 
 def fit(
@@ -54,7 +54,7 @@ def fit(
     """The score on its matching scale, and the logit behind it if it is a fitted one."""
     as_probability = spec.score_scale == "propensity"
     probability = supplied(spec, data, given)
-    if probability is None and isinstance(spec.propensity, Logit):
+    if probability is None and isinstance(spec.treatment_learner, Logit):
         model = regression.logit(data.X, data.d, data.weights, runtime)
         log_odds = model.linear_predictor(data.X)
         require_overlap(log_odds, data)
@@ -69,8 +69,7 @@ def fit(
 
 
 def _nuisance(spec: Matching, data: Data) -> Nuisance:
-    assert not isinstance(spec.propensity, str)
-    learner = as_learner(spec.propensity)
+    learner = as_learner(spec.treatment_learner)
     return Nuisance(
         name="the propensity score",
         learner=learner,

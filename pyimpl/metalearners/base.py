@@ -8,12 +8,12 @@ import numpy as np
 
 from pyimpl import inference
 from pyimpl.arrays import Floats
-from pyimpl.balancing import propensity_bounds
+from pyimpl.balancing import clipped, propensity_bounds
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data, is_binary
 from pyimpl.dml import scores
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature, require_arms, require_per_row
+from pyimpl.estimator import Estimator, Feature, require_arms
 from pyimpl.folds import Folds
 from pyimpl.heterogeneity.evidence import Evidence
 from pyimpl.learners.scikit import LearnerLike, as_learner
@@ -91,17 +91,14 @@ class MetaLearner(Estimator[MetaLearnerResult]):
             raise InputError(f"n_folds={self.n_folds}, but there are {n_clusters} clusters.")
         if folds is not None:
             self._given_folds(data, folds)
-        known = require_per_row(data, propensity, "propensity")
-        if known is not None and ((known <= 0) | (known >= 1)).any():
-            raise InputError("propensity must lie strictly between 0 and 1.")
         for one in self._nuisances(data).values():
-            if known is None or one.name != "treatment":
+            if propensity is None or one.name != "treatment":
                 one.check()
 
     def _fit(
         self, data: Data, runtime: Runtime, *, propensity: Any = None, folds: Any = None
     ) -> MetaLearnerResult:
-        stream, known = RStream.seeded(self.seed), require_per_row(data, propensity, "propensity")
+        stream, known = RStream.seeded(self.seed), propensity
         split = self._draw_folds(data, stream) if folds is None else self._given_folds(data, folds)
         stages = Stages(data, split, stream, runtime, self._nuisances(data), known is not None)
         fitted = stages.fitted
@@ -109,11 +106,10 @@ class MetaLearner(Estimator[MetaLearnerResult]):
             fitted["treatment"] = known
         learned = {name: one for name, one in stages.nuisances.items() if name not in fitted}
         fitted |= zip(learned, stages.cross_fit(list(learned.values())), strict=True)
-        particular = self._row_effects(stages)
+        e, particular = self._propensity(stages), self._row_effects(stages)
 
         a, b = scores.interactive(data.y, data.d, fitted, self.clip, self.estimand)
         estimate, contributions = inference.solve_linear_score(a, b, data.weights)
-        e = self._propensity(stages)
         mean = fitted.get("outcome", e * fitted["outcome_1"] + (1 - e) * fitted["outcome_0"])
         low, high = propensity_bounds(self.estimand, self.clip)
         n_clipped = np.count_nonzero((fitted["treatment"] < low) | (fitted["treatment"] > high))
@@ -138,7 +134,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
         )
 
     def _propensity(self, stages: Stages) -> Floats:
-        return np.clip(stages.fitted["treatment"], self.clip, 1 - self.clip)
+        return clipped(stages.fitted["treatment"], "ATE", self.clip)
 
     def _scores(self, stages: Stages) -> Floats:
         """Each row's doubly robust score, whose mean at x is the effect at x."""

@@ -1,7 +1,6 @@
 """Learners that regress a pseudo-outcome, whose mean at x is the effect, on effect modifiers."""
 
 import math
-from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from pyimpl.learners.stack import Stack
 from pyimpl.metalearners.base import MetaLearner, Stages, arm_models, nuisance
 from pyimpl.metalearners.final_stage import FINAL_LEARNER, final_stage, shrink
 from pyimpl.metalearners.models import Shrunk
+from pyimpl.options import Covariates
 
 NO_IPW_INTERVAL = (
     "Weighting by a flexibly learned propensity has no valid standard error. "
@@ -33,7 +33,7 @@ class PseudoOutcomeLearner(MetaLearner):
     """
 
     final_learner: LearnerLike = FINAL_LEARNER
-    modifiers: str | tuple[Hashable, ...] | None = None
+    modifiers: Covariates | None = None
     shrink: bool = True
 
     weights_final_stage: ClassVar[bool] = False

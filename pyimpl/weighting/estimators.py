@@ -7,35 +7,31 @@ from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.learners.forest import Forest
-from pyimpl.learners.linear import Logit
 from pyimpl.learners.scikit import LearnerLike
+from pyimpl.options import Clip, Covariates
 from pyimpl.runtime import Runtime
 from pyimpl.weighting.means import potential_means
 from pyimpl.weighting.models import (
-    Clip,
-    Covariates,
     ModelBased,
-    Propensity,
+    PropensityBased,
     is_learned,
     outcome_models,
-    propensity_model,
     vanishing_clip,
 )
 from pyimpl.weighting.result import WeightingResult
 
 
-class Weighting(ModelBased[WeightingResult]):
+class Weighting(PropensityBased[WeightingResult]):
     """What `IPW` and `AIPW` share."""
 
-    propensity: Propensity = Logit()
     normalize: bool = True
-    clip: Clip = None
+    clip: Clip | None = None
 
     def clip_on(self, data: Data) -> float:
         """`clip`. By default only a learner's propensity is clipped, for it can be 0 or 1."""
         if self.clip is not None:
             return self.clip
-        is_flexible = is_learned(propensity_model(data, self.propensity)["treatment"])
+        is_flexible = is_learned(self.treatment_model(data)["treatment"])
         return vanishing_clip(data.n_obs) if is_flexible else 0.0
 
     def _fit(self, data: Data, runtime: Runtime, *, predictions: Any = None) -> WeightingResult:
@@ -47,17 +43,17 @@ class Weighting(ModelBased[WeightingResult]):
 class IPW(Weighting):
     """Inverse probability weighting. `estimand="ATO"` gives overlap weights.
 
-    `propensity` is a learner, or the name of a column of known probabilities. With `normalize`
-    the weights of each arm sum to one (Hájek); without, they do so only on average
-    (Horvitz and Thompson).
+    With `normalize` the weights of each arm sum to one (Hájek); without, they do so only on
+    average (Horvitz and Thompson).
     """
 
     estimand: Literal["ATE", "ATT", "ATC", "ATO"] = "ATE"  # type: ignore[assignment]
 
     def models(self, data: Data) -> dict[str, Nuisance | Floats]:
-        return propensity_model(data, self.propensity)
+        return self.treatment_model(data)
 
     def _validate(self) -> None:
+        super()._validate()
         if self.estimand == "ATO" and (self.clip or not self.normalize):
             raise InputError(
                 "IPW: overlap weights are bounded and always normalised. "
@@ -73,14 +69,13 @@ class AIPW(Weighting):
     """
 
     outcome_learner: LearnerLike | None = None
-    propensity_covariates: Covariates = None
-    outcome_covariates: Covariates = None
+    outcome_covariates: Covariates | None = None
 
     def models(self, data: Data) -> dict[str, Nuisance | Floats]:
         outcomes = outcome_models(
             data, self.outcome_learner, self.outcome_covariates, self.estimand
         )
-        return propensity_model(data, self.propensity, self.propensity_covariates) | outcomes
+        return self.treatment_model(data) | outcomes
 
 
 class PlugIn(ModelBased[WeightingResult]):

@@ -12,11 +12,10 @@ from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Feature
-from pyimpl.learners.linear import Logit
 from pyimpl.learners.smoother import Kernel, Smoother, require_few_rows
 from pyimpl.options import Positive
 from pyimpl.runtime import Runtime
-from pyimpl.weighting.models import ModelBased, Propensity, propensity_model
+from pyimpl.weighting.models import PropensityBased
 from pyimpl.weighting.result import WeightingResult
 
 UNADJUSTED = "With bias_adjust=False the interval leaves out the smoothing bias, often the larger."
@@ -30,7 +29,7 @@ class KernelResult(WeightingResult):
     outcome_weights: Floats  # each arm's mean is its rows' outcomes under these
 
 
-class KernelRegression(ModelBased[KernelResult]):
+class KernelRegression(PropensityBased[KernelResult]):
     """Impute each row's other outcome by a local mean of the other arm.
 
     `on` says what is smoothed over. `bandwidth` is in the arm's standard deviations; by default
@@ -40,7 +39,6 @@ class KernelRegression(ModelBased[KernelResult]):
     """
 
     on: Literal["covariates", "propensity"] = "covariates"
-    propensity: Propensity = Logit()
     bandwidth: Positive | None = None
     bias_adjust: bool = True
 
@@ -50,7 +48,7 @@ class KernelRegression(ModelBased[KernelResult]):
         return {"ATE": [0, 1], "ATT": [0], "ATC": [1]}[self.estimand]
 
     def models(self, data: Data) -> dict[str, Nuisance | Floats]:
-        return propensity_model(data, self.propensity) if self.on == "propensity" else {}
+        return self.treatment_model(data) if self.on == "propensity" else {}
 
     def labelled(self, data: Data, bandwidths: Any) -> pd.DataFrame:
         """Bandwidths as a table of what is smoothed over by arms."""
@@ -67,15 +65,17 @@ class KernelRegression(ModelBased[KernelResult]):
         return [UNADJUSTED] * (not self.bias_adjust)
 
     def _validate(self) -> None:
-        if self.on == "covariates" and self.propensity != Logit():
-            raise InputError('KernelRegression: propensity is used only with on="propensity".')
+        super()._validate()
+        if self.on == "covariates":
+            unused = ("treatment_learner", "treatment_covariates", "propensity")
+            self._refuse_unused('it needs on="propensity"', *unused)
 
     def _honours(self) -> set[Feature]:
         return {"clusters"}
 
     def _check(self, data: Data, *, predictions: Any = None, bandwidths: Any = None) -> None:
         require_few_rows(data.n_obs)
-        if not data.names and not isinstance(self.propensity, str):
+        if not data.names and self.propensity is None and not predictions:
             raise InputError("KernelRegression needs covariates. Without, use DifferenceInMeans.")
         if bandwidths is not None:
             self.labelled(data, bandwidths)

@@ -1,9 +1,9 @@
 """The working models of an estimator: how they are specified, checked and fitted."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -17,13 +17,9 @@ from pyimpl.folds import Folds
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.learners.scikit import LearnerLike, as_learner
 from pyimpl.learners.sieve import Sieve
-from pyimpl.options import Range, Seed, suggest
+from pyimpl.options import Covariates, Range, Seed, suggest
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
-
-Clip: TypeAlias = Annotated[float, Range(0, 0.49)] | None
-Covariates: TypeAlias = str | tuple[Hashable, ...] | None
-Propensity: TypeAlias = LearnerLike | str
 
 PARAMETRIC = (Linear, Logit, Sieve)
 
@@ -130,6 +126,30 @@ class ModelBased(Estimator[ResultType_co]):
         return dict(zip(parts, cross_fit(jobs, runtime), strict=True))
 
 
+class PropensityBased(ModelBased[ResultType_co]):
+    """`propensity` names a column of known probabilities, in the place of `treatment_learner`."""
+
+    treatment_learner: LearnerLike = Logit()
+    treatment_covariates: Covariates | None = None
+    propensity: str | None = None
+
+    def treatment_model(self, data: Data) -> dict[str, Nuisance | Floats]:
+        """The learner's problem, or the known probabilities."""
+        if self.propensity is not None:
+            return {"treatment": data.column(self.propensity)}
+        X = _matrix(data, self.treatment_covariates)
+        return {"treatment": _nuisance("treatment", data, self.treatment_learner, X, data.d)}
+
+    def _refuse_unused(self, why: str, *options: str) -> None:
+        for option in options:
+            if getattr(self, option) != getattr(type(self), option):
+                raise InputError(f"{type(self).__name__}: {option} is not used, since {why}.")
+
+    def _validate(self) -> None:
+        if self.propensity is not None:
+            self._refuse_unused("propensity is known", "treatment_learner", "treatment_covariates")
+
+
 def is_parametric(part: object) -> bool:
     """Whether an entry of a plan is fitted to all rows, with a variance that can allow for it."""
     return isinstance(part, Nuisance) and isinstance(part.learner, PARAMETRIC)
@@ -140,19 +160,8 @@ def is_learned(part: object) -> bool:
     return isinstance(part, Nuisance) and not is_parametric(part)
 
 
-def propensity_model(
-    data: Data, propensity: Propensity, covariates: Covariates = None
-) -> dict[str, Nuisance | Floats]:
-    """A learner's problem, or the column of known probabilities that `propensity` names."""
-    if isinstance(propensity, str):
-        return {"treatment": data.column(propensity)}
-    return {
-        "treatment": _nuisance("treatment", data, propensity, _matrix(data, covariates), data.d)
-    }
-
-
 def outcome_models(
-    data: Data, learner: LearnerLike | None, covariates: Covariates, estimand: str
+    data: Data, learner: LearnerLike | None, covariates: Covariates | None, estimand: str
 ) -> dict[str, Nuisance | Floats]:
     """A problem for each arm whose outcome must be imputed: by default `Linear`, or `Logit`."""
     if learner is None:
@@ -169,7 +178,7 @@ def vanishing_clip(n_rows: int) -> float:
     return min(5 / (math.sqrt(n_rows) * math.log(n_rows)), 0.25)
 
 
-def _matrix(data: Data, covariates: Covariates) -> Floats:
+def _matrix(data: Data, covariates: Covariates | None) -> Floats:
     return data.X if covariates is None else data.design(covariates).X
 
 

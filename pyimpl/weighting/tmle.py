@@ -13,14 +13,11 @@ from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.learners.forest import Forest
 from pyimpl.learners.scikit import LearnerLike
+from pyimpl.options import Clip, Covariates
 from pyimpl.runtime import Runtime
 from pyimpl.weighting.models import (
-    Clip,
-    Covariates,
-    ModelBased,
-    Propensity,
+    PropensityBased,
     outcome_models,
-    propensity_model,
     vanishing_clip,
 )
 from pyimpl.weighting.result import WeightingResult
@@ -35,7 +32,7 @@ class TMLEResult(WeightingResult):
     targeted: Floats
 
 
-class TMLE(ModelBased[TMLEResult]):
+class TMLE(PropensityBased[TMLEResult]):
     """Outcome predictions, tilted until their weighted residuals vanish, and then averaged.
 
     The tilt is logistic, so each mean stays within the range of the outcome. The inverse
@@ -44,14 +41,13 @@ class TMLE(ModelBased[TMLEResult]):
     """
 
     outcome_learner: LearnerLike = Forest()
-    propensity: Propensity = Forest()
-    propensity_covariates: Covariates = None
-    outcome_covariates: Covariates = None
+    treatment_learner: LearnerLike = Forest()
+    outcome_covariates: Covariates | None = None
     weighted: bool = False
-    clip: Clip = None
+    clip: Clip | None = None
 
     def models(self, data: Data) -> dict[str, Nuisance | Floats]:
-        treatment = propensity_model(data, self.propensity, self.propensity_covariates)
+        treatment = self.treatment_model(data)
         return treatment | outcome_models(
             data, self.outcome_learner, self.outcome_covariates, self.estimand
         )

@@ -20,4 +20,4 @@ def double_selection(estimator: DoubleSelection, data: Data) -> RCall[DoubleSele
         )
 
     arrays = {"y": data.y, "d": data.d, "X": data.X, "keep": estimator.kept_columns(data)}
-    return RCall(["hdm"], template("wrappers/hdm.R", penalty=estimator.penalty), arrays, read)
+    return RCall(["hdm"], template("wrappers/hdm.R", penalty=estimator.penalty_scale), arrays, read)

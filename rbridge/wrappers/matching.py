@@ -60,7 +60,7 @@ def options_from_r(r_arguments: Mapping[str, Any], names: Sequence[Hashable]) ->
     return options
 
 
-def matching(estimator: Matching, data: Data, score: Any = None) -> RCall[MatchingResult]:
+def matching(estimator: Matching, data: Data, propensity: Any = None) -> RCall[MatchingResult]:
     layout = estimator.layout(data)
     arrays: dict[str, Any] = {"y": data.y, "d": data.d, "X": data.X}
     packages = ["Matching", *(["rgenoud"] if estimator.metric == "genetic" else [])]
@@ -110,7 +110,7 @@ def matching(estimator: Matching, data: Data, score: Any = None) -> RCall[Matchi
             arguments=arguments(settings),
             **shared,
         )
-    score_code, prelude = _score(estimator, data, score, arrays, packages)
+    score_code, prelude = _score(estimator, data, propensity, arrays, packages)
     code = template(
         "wrappers/matching.R",
         weights=Code("rep(1, length(y))" if data.weights is None else "weights"),
@@ -125,7 +125,8 @@ def matching(estimator: Matching, data: Data, score: Any = None) -> RCall[Matchi
         Z=Z,
         fit=fit,
     )
-    is_fitted = score is None and isinstance(estimator.propensity, Logit)
+    is_known = propensity is not None or estimator.propensity is not None
+    is_fitted = not is_known and isinstance(estimator.treatment_learner, Logit)
     return RCall(packages, prelude + code, arrays, lambda r: _read(estimator, data, is_fitted, r))
 
 
@@ -148,15 +149,15 @@ def _score(
     estimator: Matching, data: Data, given: Any, arrays: dict[str, Any], packages: list[str]
 ) -> tuple[Code | None, str]:
     """The expression for the score, and any code that it needs first."""
-    source, prelude = estimator.propensity, ""
+    source, prelude = estimator.treatment_learner, ""
     if estimator.score_scale is None:
         return None, prelude
     as_probability = estimator.score_scale == "propensity"
     probability = "probability"
     if given is not None:
         arrays[probability] = np.asarray(given, dtype=np.float64)
-    elif isinstance(source, str):
-        arrays[probability] = data.column(source)
+    elif estimator.propensity is not None:
+        arrays[probability] = data.column(estimator.propensity)
     elif isinstance(source, Logit):
         logit = "glm.fit(cbind(1, scale(X, scale = FALSE)), d, w, family = quasibinomial())"
         return Code(f"{logit}${'fitted.values' if as_probability else 'linear.predictors'}"), ""
@@ -165,7 +166,7 @@ def _score(
         learner = twin(source, binary)
         if learner is None:
             raise InputError(
-                f"R has no twin of {source!r}. Pass its probabilities as score=, or use compare."
+                f"R has no twin of {source!r}. Pass its scores as propensity=, or use compare."
             )
         packages += ["mlr3learners", *learner.packages]
         prelude = "".join(f"{code}\n" for code in definitions("learners/custom.R", learner.code))
