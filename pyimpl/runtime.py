@@ -11,7 +11,6 @@ from numbers import Integral
 from time import monotonic
 from typing import Any, Self, TypeVar, cast
 
-import joblib
 from threadpoolctl import ThreadpoolController
 
 from pyimpl.errors import InputError
@@ -83,7 +82,9 @@ class Runtime:
     def of(cls, n_jobs: int | None, progress: bool | None = False, client: Any = None) -> Self:
         """The runtime that a user's arguments ask for."""
         if n_jobs is None or n_jobs == -1:
-            n_jobs = joblib.cpu_count()
+            from joblib import cpu_count  # which knows a container's limit
+
+            n_jobs = cpu_count()
         if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs < 1:
             raise InputError(f"n_jobs must be at least 1, or None for every core; got {n_jobs!r}.")
         if not (client is None or isinstance(client, str) or hasattr(client, "scheduler_info")):
