@@ -32,7 +32,7 @@ class Recording:
                 self.arrays = dict(archive)
             self.calls = json.loads(self.arrays.pop("calls").item())
 
-    def run(self, code, arrays, packages, timeout=None):
+    def run(self, code, arrays, packages, *limits):
         """Stands in for `rbridge.worker.run`."""
         why = self.r_lacks(*packages)
         if code == "NULL":  # only loads packages
@@ -43,7 +43,7 @@ class Recording:
         if why:
             self.why_recorded, call = why, self.calls[key]
             return Reply(self._unpack(call["value"]), call["warnings"], call["versions"], 0.0)
-        reply = self.run_live(code, arrays, packages, timeout)
+        reply = self.run_live(code, arrays, packages, *limits)
         if self.rewrite:
             self.calls[key] = {
                 "value": self._pack(reply.value),

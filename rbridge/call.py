@@ -47,7 +47,7 @@ def fit(
 ) -> ResultType:
     """`estimator.fit(data)`, by its R twin. After `timeout` seconds the call is stopped."""
     call = prepare(estimator, data, n_jobs=n_jobs, **given)
-    reply = evaluate(call.code, call.arrays, call.packages, timeout=timeout)
+    reply = _run(call.code, call.arrays, call.packages, n_jobs, timeout)
     source = worker.describe(reply.versions)
     result = replace(call.read(reply.value), source=source, r_output=reply.value)
     result.announce()
@@ -103,10 +103,23 @@ def evaluate(
     arrays: Mapping[str, Any] | None = None,
     packages: Sequence[str] = (),
     *,
+    n_jobs: int | None = None,
     timeout: float | None = None,
 ) -> worker.Reply:
     """Run R code of your own in the worker, with `arrays` bound by name and `packages` loaded."""
-    reply = worker.run(code, arrays or {}, packages, conform(timeout, Positive | None, "timeout"))
+    packages = conform(packages, tuple[str, ...], "packages")
+    return _run(conform(code, str, "code"), arrays or {}, packages, n_jobs, timeout)
+
+
+def _run(
+    code: str,
+    arrays: Mapping[str, Any],
+    packages: Sequence[str],
+    n_jobs: int | None,
+    timeout: float | None,
+) -> worker.Reply:
+    timeout = conform(timeout, Positive | None, "timeout")
+    reply = worker.run(code, arrays, packages, timeout, Runtime.of(n_jobs).n_jobs)
     for text in reply.warnings:
         warnings.warn(text, RWarning, stacklevel=3)
     return reply

@@ -113,6 +113,14 @@ def from_r(table: Iterable[Argument], r_arguments: Mapping[str, Any]) -> dict[st
 
 
 def definitions(name: str, used_by: str) -> list[str]:
-    """Those functions of the file `name`, with their comments, that the code `used_by` calls."""
+    """Those functions of the file `name` that the code `used_by` calls, or that they call.
+
+    They come in the file's order, with their comments.
+    """
     found = re.finditer(r"(?:^#.*\n)*^(\w+) <- function(?s:.*?)^}", template(name), re.MULTILINE)
-    return [block[0] for block in found if f"{block[1]}(" in used_by]
+    blocks = {block[1]: block[0] for block in found}
+    unused = set(blocks)
+    while called := {function for function in unused if f"{function}(" in used_by}:
+        unused -= called
+        used_by += "".join(blocks[function] for function in called)
+    return [block for function, block in blocks.items() if function not in unused]

@@ -1,10 +1,21 @@
 # Runs one call in the worker. Errors and warnings come back as values, each with its own call.
 local({
-  # Reduce a value to named lists, text and doubles, in which every NA stays missing.
+  # R would spend a third of a second compiling these functions, so only the call's code may be.
+  compiling <- compiler::enableJIT(0)
+  timed <- function(code, inputs) {
+    compiler::enableJIT(compiling)
+    on.exit(compiler::enableJIT(0))
+    started <- Sys.time()
+    value <- eval(str2expression(code), list2env(inputs, parent = globalenv()))
+    list(value = value, seconds = as.double(Sys.time() - started, units = "secs"))
+  }
+
+  # Reduce a value to lists with distinct names, text and doubles, in which every NA stays missing.
   plain <- function(value) {
     if (is.list(value)) {
-      if (is.null(names(value))) names(value) <- seq_along(value)
-      lapply(value, plain)
+      labels <- as.character(seq_along(value))
+      labels[nzchar(names(value))] <- names(value)[nzchar(names(value))]
+      structure(lapply(value, plain), names = make.unique(labels))
     } else if (is.character(value) || is.factor(value)) {
       enc2utf8(as.character(value))
     } else if (!is.null(value)) {
@@ -25,22 +36,17 @@ local({
     )
     if (length(reply$absent)) return(plain(reply))
 
-    started <- Sys.time()
-    tryCatch(
+    outcome <- tryCatch(
       withCallingHandlers(
-        {
-          value <- eval(str2expression(code), list2env(inputs, parent = globalenv()))
-          reply$seconds <- as.double(Sys.time() - started, units = "secs")
-          reply$value <- plain(value)
-        },
+        plain(timed(code, inputs)),
         warning = function(condition) {
           reply$warnings <<- union(reply$warnings, conditionMessage(condition))
           tryInvokeRestart("muffleWarning")
         },
         message = function(condition) tryInvokeRestart("muffleMessage")
       ),
-      error = function(condition) reply$error <<- conditionMessage(condition)
+      error = function(condition) plain(list(error = conditionMessage(condition)))
     )
-    plain(reply)
+    c(plain(reply), outcome)
   }
 })

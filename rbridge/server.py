@@ -1,7 +1,9 @@
 """The worker process: the only code that imports rpy2. It runs as a script, never as a module."""
 
+import math
 import os
 import pickle
+import shutil
 import signal
 import socket
 import sys
@@ -11,12 +13,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 
-def die_with(parent: int) -> None:
-    """End this process group once the parent is gone. R's calls release the GIL, so it runs."""
+def die_with(parent: int, scratch: str) -> None:
+    """Leave once the parent is gone. R's calls release the GIL, so this thread runs."""
     while os.getppid() == parent:
         time.sleep(0.2)
+    leave(scratch)
+
+
+def leave(scratch: str) -> None:
+    """Remove R's files, and end this process with any that R started."""
+    shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 
@@ -31,11 +40,14 @@ def start_r() -> Any:
     return rinterface
 
 
-def to_r(r: Any, array: Any) -> Any:
-    flat = np.require(array.ravel(order="F"), np.float64, ["C", "W"])
-    vector = r.FloatSexpVector.from_memoryview(flat.data) if flat.size else r.FloatSexpVector([])
-    if array.ndim > 1:
-        vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
+def receive(r: Any, channel: Any, shape: tuple[int, ...]) -> Any:
+    """Read an array's column-major doubles straight into R's memory."""
+    size = math.prod(shape)
+    vector = r.baseenv["numeric"](float(size))
+    if size:
+        channel.readinto(np.asarray(vector.memoryview()))
+    if len(shape) > 1:
+        vector.do_slot_assign("dim", r.IntSexpVector(shape))
     return vector
 
 
@@ -53,21 +65,24 @@ def from_r(r: Any, value: Any) -> Any:
     return flat.reshape(tuple(value.do_slot("dim")), order="F") if value.list_attrs() else flat
 
 
-def serve(descriptor: int, parent: int) -> None:
-    threading.Thread(target=die_with, args=(parent,), daemon=True).start()
+def serve(descriptor: int, parent: int, scratch: str) -> None:
+    threading.Thread(target=die_with, args=(parent, scratch), daemon=True).start()
     os.set_inheritable(descriptor, False)  # a program that R starts must not hold it open
     channel = socket.socket(fileno=descriptor).makefile("rwb")
     r = start_r()
-    run = r.evalr(Path(__file__).with_suffix(".R").read_text())
+    run = r.evalr(Path(__file__).with_suffix(".R").read_text(encoding="utf-8"))
+    blas = ThreadpoolController().select(user_api="blas")
 
-    def answer(code: str, arrays: dict[str, Any], packages: list[str]) -> Any:
-        inputs = r.baseenv["list"](**{name: to_r(r, arrays.pop(name)) for name in list(arrays)})
-        return from_r(r, run(r.StrSexpVector([code]), inputs, r.StrSexpVector(packages)))
+    def answer(code: str, shapes: dict[str, Any], packages: list[str], n_threads: int) -> Any:
+        inputs = r.baseenv["list"](**{name: receive(r, channel, shapes[name]) for name in shapes})
+        with blas.limit(limits=n_threads):
+            return from_r(r, run(r.StrSexpVector([code]), inputs, r.StrSexpVector(packages)))
 
     while channel.peek(1):
         pickle.dump(answer(*pickle.load(channel)), channel, protocol=5)
         channel.flush()
+    leave(scratch)
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]), int(sys.argv[2]))
+    serve(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

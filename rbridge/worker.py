@@ -34,11 +34,21 @@ class Reply:
 
 
 def run(
-    code: str, arrays: Mapping[str, Any], packages: Sequence[str], timeout: float | None = None
+    code: str,
+    arrays: Mapping[str, Any],
+    packages: Sequence[str],
+    timeout: float | None = None,
+    n_threads: int = 1,
 ) -> Reply:
-    """Evaluate `code` with `arrays` bound as doubles. Calls from several threads take turns."""
+    """Evaluate `code` with `arrays` bound as doubles, and `n_threads` for R's linear algebra.
+
+    Calls from several threads take turns.
+    """
     inputs = {name: np.asarray(values, np.float64, order="F") for name, values in arrays.items()}
-    reply = _worker.ask((code, inputs, list(packages)), timeout)
+    shapes = {name: values.shape for name, values in inputs.items()}
+    header = pickle.dumps((code, shapes, list(packages), n_threads))
+    columns = [values.ravel(order="F").data for values in inputs.values()]
+    reply = _worker.ask([header, *columns], timeout)
     versions = {name: version for name, [version] in reply["versions"].items()}
     if reply["absent"]:
         absent = " ".join(reply["absent"])
@@ -46,7 +56,7 @@ def run(
     if "error" in reply:
         warned = "".join(f"\nBefore that, R warned: {text}" for text in reply["warnings"])
         raise RError(f"R failed: {reply['error'][0].strip()} ({describe(versions)}){warned}")
-    return Reply(reply.get("value"), reply["warnings"], versions, reply["seconds"].item())
+    return Reply(reply["value"], reply["warnings"], versions, reply["seconds"].item())
 
 
 def describe(versions: Mapping[str, str]) -> str:
@@ -64,15 +74,15 @@ class _Worker:
         self.lock = threading.Lock()
         self.process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, request: object, timeout: float | None) -> Any:
+    def ask(self, request: Sequence[bytes | memoryview], timeout: float | None) -> Any:
         with self.lock:
             if self.process is None or self.process.poll() is not None:
                 self.kill()
                 self._start()
             try:
                 self.channel.settimeout(timeout)
-                with self.channel.makefile("wb") as requests:
-                    pickle.dump(request, requests, protocol=5)
+                for part in filter(len, request):
+                    self.channel.sendall(part)
                 with self.channel.makefile("rb") as replies:
                     reply = pickle.load(replies)
                 os.ftruncate(self.console.fileno(), 0)
@@ -110,8 +120,9 @@ class _Worker:
         self.channel, theirs = socket.socketpair()
         server = Path(__file__).with_name("server.py")
         with theirs:
+            arguments = [str(theirs.fileno()), str(os.getpid()), self.scratch]
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", server, str(theirs.fileno()), str(os.getpid())],
+                [sys.executable, "-P", "-u", server, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=self.console,
                 stderr=self.console,

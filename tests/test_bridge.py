@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from parity_tests.cases import simulated
 from pyimpl import DML, OLS, Data, InputError, Matching
 from pyimpl.learners import Forest, Linear, Logit
 from rbridge import RError, RUnavailableError, RWarning, evaluate, locate, worker
-from rbridge.code import Argument, Code, from_r, literal, to_r
+from rbridge.code import Argument, Code, definitions, from_r, literal, to_r
 from rbridge.learners import Twin
 from rbridge.wrappers import doubleml
 
@@ -53,9 +54,30 @@ def test_values_cross_unchanged():
 
 
 @live
+def test_a_large_array_crosses_whole_in_any_layout():
+    cube = np.random.default_rng(0).normal(size=(50_000, 6, 2))
+    arrays = {"rows": cube, "strided": cube[::2, 1], "one": 3}
+    value = evaluate("list(rows, strided, one)", arrays).value
+    for returned, sent in zip(value.values(), arrays.values(), strict=True):
+        np.testing.assert_array_equal(returned, sent)
+
+
+@live
+def test_a_list_keeps_items_whose_names_are_blank_or_repeated():
+    value = evaluate("list(a = 1, 2, 3, a = 4, empty = list())").value
+    assert value == {"a": 1, "2": 2, "3": 3, "a.1": 4, "empty": {}}
+
+
+@live
+def test_r_compiles_the_calls_code_as_it_would_alone():
+    assert evaluate("compiler::enableJIT(-1)").value == 3
+
+
+@live
 def test_warnings_arrive_with_their_own_call_and_the_console_stays_quiet(capfd):
-    with pytest.warns(RWarning, match="careful"):
+    with pytest.warns(RWarning, match="careful") as caught:
         evaluate('warning("careful"); cat("a"); message("b"); system("echo c"); readline("d")')
+    assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         rbridge.fit(PARAMETRIC, simulated())
     assert capfd.readouterr() == ("", "")
@@ -105,28 +127,40 @@ def test_a_worker_that_died_while_idle_is_replaced():
     assert works()
 
 
-def long_match(**options):
-    rng = np.random.default_rng(0)
-    y, X = rng.normal(size=60_000), rng.normal(size=(60_000, 5))
-    rbridge.fit(Matching(), Data.from_arrays(y, y > 0, X), **options)
-
-
 @live
 def test_a_time_out_stops_compiled_code():
+    rng = np.random.default_rng(0)
+    y, X = rng.normal(size=200_000), rng.normal(size=(200_000, 5))
     with pytest.raises(RError, match="within 1"):
-        long_match(timeout=1)
+        rbridge.fit(Matching(), Data.from_arrays(y, y > 0, X), timeout=1)
     assert works()
 
 
+def endless(marker):
+    """R code that writes its process and its folder to `marker`, and never ends."""
+    draft, final = literal(f"{marker}.draft"), literal(str(marker))
+    facts = 'c(Sys.getpid(), Sys.getenv("TMPDIR"))'
+    return f"writeLines({facts}, {draft}); file.rename({draft}, {final}); repeat {{}}"
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @live
-def test_ctrl_c_stops_compiled_code():
+def test_ctrl_c_stops_r(tmp_path):
+    def interrupt():
+        wait_for((tmp_path / "busy").exists)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
     pid = worker_pid()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(
-        1.5, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]
-    ).start()
+    threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
-        long_match()
+        evaluate(endless(tmp_path / "busy"), timeout=120)
     signal.signal(signal.SIGINT, previous)
     assert worker_pid() != pid
 
@@ -153,18 +187,14 @@ def test_a_forked_child_starts_its_own_worker():
 
 @live
 def test_a_busy_worker_dies_with_its_parent(tmp_path):
-    marker = tmp_path / "pid"
-    code = f"writeLines(format(Sys.getpid()), {literal(str(marker))}); repeat {{}}"
-    with python(f"rbridge.evaluate({code!r})") as parent:
-        while parent.poll() is None and not (marker.exists() and marker.read_text()):
-            time.sleep(0.05)
+    marker = tmp_path / "busy"
+    with python(f"rbridge.evaluate({endless(marker)!r})") as parent:
+        wait_for(lambda: marker.exists() or parent.poll() is not None)
         parent.kill()
-    ask = ["ps", "-o", "stat=", "-p", marker.read_text().strip()]
-    for _ in range(100):
-        if subprocess.run(ask, capture_output=True, text=True).stdout.strip()[:1] in ("", "Z"):
-            return
-        time.sleep(0.1)
-    pytest.fail("The worker outlived its parent.")
+    pid, folder = marker.read_text().splitlines()
+    ask = ["ps", "-o", "stat=", "-p", pid]
+    wait_for(lambda: subprocess.run(ask, capture_output=True).stdout.strip()[:1] in b"Z")
+    assert not Path(folder).exists()
 
 
 @live
@@ -209,6 +239,7 @@ def test_text_literals_stay_text():
 def test_a_missing_package_says_how_to_install_it():
     with pytest.raises(RUnavailableError, match="causal-parity install-r notAPackage"):
         evaluate("1", packages=["stats", "notAPackage"])
+    assert "stats" in evaluate("1", packages="stats").versions
 
 
 @pytest.fixture
@@ -242,6 +273,11 @@ def test_r_is_found_in_r_home_and_on_path(monkeypatch, tmp_path):
     monkeypatch.setattr(worker, "find_spec", lambda name: None)
     with pytest.raises(RUnavailableError, match=r"pip install 'causal-parity\[r\]'"):
         evaluate("1")
+
+
+def test_definitions_follow_calls_from_one_function_to_the_next():
+    found = "".join(definitions("wrappers/np.R", "np_smooth(X, y, bandwidths)"))
+    assert re.findall(r"^(\w+) <- function", found, re.MULTILINE) == ["np_sums", "np_smooth"]
 
 
 def test_an_argument_table_reads_both_ways():

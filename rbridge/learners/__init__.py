@@ -30,11 +30,6 @@ class Twin:
     packages: tuple[str, ...] = ()
     exact: bool = False
 
-    @property
-    def custom(self) -> bool:
-        """Whether the code needs the functions of custom.R."""
-        return "custom_learner(" in self.code
-
 
 def twin(learner: object, binary: bool) -> Twin | None:
     """The twin of a learner, or None for one that R lacks, such as scikit-learn's."""

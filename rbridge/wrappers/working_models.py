@@ -47,10 +47,7 @@ class Script:
         """The statements and `ending`, after the functions of `files` that they call."""
         code = "\n".join([*self.statements, "", ending])
         for name in [*files, "wrappers/working_models.R", "learners/custom.R"]:
-            needed: list[str] = []
-            while (more := definitions(name, "\n".join([*needed, code]))) != needed:
-                needed = more
-            code = "\n\n".join([*needed, code])
+            code = "\n\n".join([*definitions(name, code), code])
         return code
 
     def _model(self, name: str, part: Any) -> str:
