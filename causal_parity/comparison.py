@@ -18,7 +18,7 @@ from pyimpl.estimator import Estimator
 from pyimpl.options import Count, conform
 from pyimpl.result import Text, figure
 from pyimpl.runtime import Runtime
-from rbridge.call import lookup
+from rbridge.call import evaluate, lookup
 
 ADVICE = {
     "explained": "R has a known defect there. Its number follows from Python's by R's rule.",
@@ -96,7 +96,7 @@ class Comparison(Generic[ResultType]):
 
     def to_dict(self) -> dict[str, Any]:
         """The whole comparison as plain values, ready for JSON."""
-        stages = self.stages.astype(object).replace({math.inf: None, math.nan: None})
+        stages = self.stages.astype(object).replace(dict.fromkeys([math.inf, -math.inf, math.nan]))
         return {
             "verdict": self.verdict,
             "level": self.level,
@@ -146,6 +146,7 @@ def compare(
     trial: Trial[Any, ResultType] = Trial(
         estimator, data, Runtime.of(n_jobs, progress), n_seeds, timeout, checked
     )
+    evaluate("NULL")  # without R, fail before Python's fit
     with cautions_muted():
         steps = tuple(check(trial))
         return Comparison(trial.python, trial.r, steps, trial.seconds, n_seeds, given)

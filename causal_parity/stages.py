@@ -62,14 +62,7 @@ def exact(
     ours, theirs = ours.ravel(), theirs.ravel()
     errors = _relative_errors(ours, theirs, scale)
     at = int(errors.argmax())
-    figures = (
-        name,
-        level,
-        float(ours[at]),
-        float(theirs[at]),
-        float(errors[at]),
-        TOLERANCE,
-    )
+    figures = name, level, float(ours[at]), float(theirs[at]), float(errors[at]), TOLERANCE
     if errors[at] <= TOLERANCE:
         return Stage(*figures, "agrees")
     if by_r_rule and exact(name, by_r_rule(), r, scale=scale).verdict == "agrees":
@@ -81,10 +74,9 @@ def exact(
 
 def effect(python: Result, r: Result, level: Level = "exact") -> Iterator[Stage]:
     """The last two stages of most estimators. An estimate near 0 is judged against its error."""
-    scale = float(np.nan_to_num(r.std_error).max())
-    yield exact("estimate", python.estimate, r.estimate, level=level, scale=scale)
+    yield exact("estimate", python.estimate, r.estimate, level=level, scale=_largest(r.std_error))
     # After a perfect fit, a standard error is only the estimate's rounding error.
-    rounding = float(np.abs(r.estimate).max()) * 1e-4
+    rounding = _largest(r.estimate) * 1e-4
     yield exact("standard error", python.std_error, r.std_error, level=level, scale=rounding)
 
 
@@ -113,8 +105,13 @@ def equivalent(
     return Stage(name, "statistical", *means, gap, margin, verdict, detail)
 
 
+def _largest(values: Any) -> float:
+    """The largest finite size. An infinite one would make every error relative to it zero."""
+    return float(np.max(np.abs(values), where=np.isfinite(values), initial=0))
+
+
 def _relative_errors(ours: Any, theirs: Any, scale: float) -> Any:
-    size = max(np.abs(theirs[np.isfinite(theirs)]).max(initial=0), scale, np.finfo(float).tiny)
+    size = max(_largest(theirs), _largest(scale), np.finfo(float).tiny)
     same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
     with np.errstate(invalid="ignore", over="ignore"):
         return np.where(same, 0, np.nan_to_num(np.abs(ours - theirs) / size, nan=np.inf))

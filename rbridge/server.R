@@ -1,10 +1,6 @@
 # Runs one call in the worker. Errors and warnings come back as values, each with its own call.
 local({
-  # R would spend a third of a second compiling these functions, so only the call's code may be.
-  compiling <- compiler::enableJIT(0)
   timed <- function(code, inputs) {
-    compiler::enableJIT(compiling)
-    on.exit(compiler::enableJIT(0))
     started <- Sys.time()
     value <- eval(str2expression(code), list2env(inputs, parent = globalenv()))
     list(value = value, seconds = as.double(Sys.time() - started, units = "secs"))

@@ -46,7 +46,8 @@ def run(
     """
     inputs = {name: np.asarray(values, np.float64, order="F") for name, values in arrays.items()}
     shapes = {name: values.shape for name, values in inputs.items()}
-    header = pickle.dumps((code, shapes, list(packages), n_threads))
+    # Plain text: to unpickle a `Code`, the worker would import this package, and pandas with it.
+    header = pickle.dumps((str(code), shapes, list(packages), n_threads))
     columns = [values.ravel(order="F").data for values in inputs.values()]
     reply = _worker.ask([header, *columns], timeout)
     versions = {name: version for name, [version] in reply["versions"].items()}

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import rbridge
+from causal_parity import compare
 from parity_tests.cases import simulated
 from pyimpl import DML, OLS, Data, InputError, Matching
 from pyimpl.learners import Forest, Linear, Logit
@@ -69,8 +70,11 @@ def test_a_list_keeps_items_whose_names_are_blank_or_repeated():
 
 
 @live
-def test_r_compiles_the_calls_code_as_it_would_alone():
-    assert evaluate("compiler::enableJIT(-1)").value == 3
+def test_the_worker_needs_none_of_our_classes():
+    class Unimportable(Code):
+        pass
+
+    assert evaluate(Unimportable("1")).value == 1
 
 
 @live
@@ -254,6 +258,9 @@ def no_r(monkeypatch, tmp_path):
 def test_without_r_the_error_says_how_to_install_it(monkeypatch, tmp_path):
     with pytest.raises(RUnavailableError, match=r"R was not found.*install-r"):
         rbridge.fit(OLS(), simulated())
+    monkeypatch.delattr(OLS, "_fit")  # compare must fail before Python's fit
+    with pytest.raises(RUnavailableError):
+        compare(OLS(), simulated())
     assert "lm_robust" in rbridge.script(OLS(), simulated())
     monkeypatch.setenv("R_HOME", str(tmp_path))
     with pytest.raises(RUnavailableError, match="holds no R"):

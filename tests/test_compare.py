@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from causal_parity import compare
-from causal_parity.stages import equivalent, exact
+from causal_parity.stages import effect, equivalent, exact
 from parity_tests import recording
 from parity_tests.cases import simulated
 from pyimpl import DML, OLS, InputError
@@ -29,6 +29,11 @@ from rbridge.worker import Reply
 )
 def test_exact(python, r, verdict):
     assert exact("stage", python, r).verdict == verdict
+
+
+def test_an_infinite_standard_error_hides_no_gap():
+    python, r = (SimpleNamespace(estimate=value, std_error=np.inf) for value in (1.0, 2.0))
+    assert [stage.verdict for stage in effect(python, r)] == ["differs", "agrees"]
 
 
 def test_a_defect_explains_only_the_number_that_it_gives():

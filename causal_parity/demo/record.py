@@ -8,6 +8,7 @@ import rbridge
 from causal_parity.demo.cases import ESTIMATORS, N_SEEDS, RECORDED, studies
 from causal_parity.trial import cautions_muted, reseeded
 from pyimpl import Data, Estimator
+from rbridge.call import prepare
 
 
 def variants(estimator: Estimator[Any]) -> list[Estimator[Any]]:
@@ -17,6 +18,7 @@ def variants(estimator: Estimator[Any]) -> list[Estimator[Any]]:
 
 
 def record(estimator: Estimator[Any], data: Data) -> dict[str, Any]:
+    rbridge.evaluate("NULL", packages=prepare(estimator, data).packages)  # not the fit's time
     started = perf_counter()
     with cautions_muted():
         results = [rbridge.fit(one, data, n_jobs=2) for one in variants(estimator)]
@@ -30,7 +32,6 @@ def record(estimator: Estimator[Any], data: Data) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    rbridge.evaluate("NULL", packages=["estimatr", "Matching", "DoubleML", "bartCause"])
     recorded = {
         title: {name: record(estimator, data) for name, estimator in ESTIMATORS.items()}
         for title, data in studies().items()
