@@ -36,6 +36,7 @@ nav:
       - parity-table.md
       - when-python-and-r-differ.md
   - Benchmarks:
+      - benchmarks/everything.md
       - benchmarks/matching.md
       - benchmarks/forests.md
       - benchmarks/dml.md

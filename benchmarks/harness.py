@@ -18,6 +18,7 @@ from typing import Any
 import rbridge
 
 THREADS = 2
+MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the units of ru_maxrss
 PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 
 
@@ -55,7 +56,7 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru
         command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-W", "ignore", "-c", program]
         output = subprocess.check_output(command, env=variables, text=True)
     elapsed, peak = map(float, output.split()[-2:])
-    return elapsed, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return elapsed, peak / MEGABYTE
 
 
 def race(
@@ -70,14 +71,20 @@ def race(
 
 
 def duration(elapsed: float) -> str:
-    return f"{elapsed:.3g} s" if elapsed >= 1 else f"{1000 * elapsed:.3g} ms"
+    if elapsed >= 999.5:  # three digits would need an exponent
+        return f"{elapsed:,.0f} s"
+    return f"{elapsed:.3g} s" if elapsed >= 0.9995 else f"{1000 * elapsed:.3g} ms"
+
+
+def markdown(rows: Sequence[Mapping[str, object]]) -> str:
+    header = list(dict.fromkeys(column for row in rows for column in row))
+    cells = [header, ["---"] * len(header), *([row.get(c, "") for c in header] for row in rows)]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in cells)
 
 
 def publish(page: str, name: str, rows: Sequence[Mapping[str, object]]) -> None:
     """Replace what lies between `<!-- name -->` and `<!-- end -->` in docs/benchmarks/`page`.md."""
-    header = list(dict.fromkeys(column for row in rows for column in row))
-    cells = [header, ["---"] * len(header), *([row.get(c, "") for c in header] for row in rows)]
-    table = "\n".join(f"| {' | '.join(map(str, line))} |" for line in cells)
+    table = markdown(rows)
     block = f"<!-- {name} -->\n{table}\n\nMeasured on {_machine()}.\n<!-- end -->"
     path = PAGES / f"{page}.md"
     text, found = re.subn(
