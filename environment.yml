@@ -12,6 +12,7 @@ dependencies:
   # Required
   - formulaic
   - joblib
+  - llvmlite
   - narwhals
   - numba
   - numpy=2.5 # pinned, like mypy, because its stubs decide what the type check says
