@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from pyimpl.arrays import Floats
+from pyimpl.arrays import Floats, Ints
 from pyimpl.errors import InputError
 from pyimpl.options import suggest
 
@@ -38,10 +38,12 @@ def to_pandas(frame: Any) -> pd.DataFrame:
         if column.dtype.is_numeric():
             return column.to_numpy()
         if isinstance(column.dtype, nw.Enum):
-            return pd.Categorical(column.to_list(), categories=column.dtype.categories)
-        if column.dtype == nw.Categorical:
-            is_arrow = table.implementation.is_pyarrow()  # a Polars Categorical has no own order
-            return column.to_pandas() if is_arrow else pd.Categorical(column.to_list())
+            return column.to_pandas().cat.as_unordered()
+        if column.dtype == nw.Categorical and table.implementation.is_polars():  # has no order
+            labels = column.cast(nw.String).to_arrow()
+            return pd.arrays.ArrowExtensionArray(labels.dictionary_encode())
+        if column.dtype in (nw.Categorical, nw.String, nw.Boolean):
+            return column.to_arrow().to_pandas()
         return column.to_list()
 
     return pd.DataFrame({name: convert(table[name]) for name in table.columns}, copy=False)
@@ -74,6 +76,17 @@ def is_category(column: Column) -> bool:
     return str(column.dtype).startswith(("category", "dictionary"))
 
 
+def distinct(column: Column) -> tuple[Ints, list[Any]]:
+    """The values in order of appearance, and each row's position among them: -1 if missing."""
+    try:
+        codes, values = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"Column {column.name!r} must have one value in each cell, but {first_text(column)}."
+        ) from None
+    return codes, list(values)
+
+
 def numbers(column: Column) -> Floats:
     """The column as float64, with NaN where a value is missing. It may share memory."""
     if is_category(column):
@@ -94,9 +107,11 @@ def numbers(column: Column) -> Floats:
 
 def indicator(column: Column) -> Floats:
     """As `numbers`, and also for two arms given by plain labels or by an ordered category."""
-    if holds_numbers(column) or holds_numbers(column.astype(object)):
+    if holds_numbers(column):
         return numbers(column)
-    labels = list(column.dropna().unique())
+    codes, labels = distinct(column)
+    if holds_numbers(pd.Series(labels, dtype=object)):
+        return numbers(column)
     coding = {label: ARM_LABELS.get(str(label).strip().casefold()) for label in labels}
     if None in coding.values():
         if len(labels) != 2 or not (column.dtype == "category" and column.cat.ordered):
@@ -106,7 +121,7 @@ def indicator(column: Column) -> Floats:
                 "Code it 1 (or True) for the treated and 0 (or False) for the others."
             )
         coding = {label: float(label == column.max()) for label in labels}
-    return numbers(column.astype(object).map(coding))
+    return np.array([*map(coding.get, labels), np.nan])[codes]
 
 
 def first_text(column: Column) -> str:

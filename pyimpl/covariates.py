@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -57,15 +58,23 @@ def variables(frame: pd.DataFrame, covariates: str | Sequence[Hashable]) -> list
 def build(frame: pd.DataFrame, covariates: str | Sequence[Hashable]) -> Design:
     """Code `covariates` on the rows of `frame`."""
     levels = {name: _levels(frame[name]) for name in variables(frame, covariates)}
-    width = sum(1 if dtype is None else len(dtype.categories) for dtype in levels.values())
+    formula = Formula.parse(str(covariates)) if _is_formula(frame, covariates) else None
+    typed = _typed(frame, levels)
+    categories = [name for name, dtype in levels.items() if dtype is not None]
+    terms = formula.categories(categories) if formula else [[name] for name in categories]
+    n_levels = {name: _n_levels(typed[name]) for name in set().union(*terms)}
+    width = (
+        len(levels)
+        - len(categories)
+        + sum(prod(n_levels[name] for name in term) for term in terms if term)
+    )
     if width * len(frame) > MAX_CELLS:
         raise InputError(
             f"The covariates make {len(frame):,} x {width:,} numbers, above the limit of "
             f"{MAX_CELLS:,}. Use fewer rows, or merge the levels of the largest categories."
         )
-    typed, formula = _typed(frame, levels), None
-    if _is_formula(frame, covariates):
-        X, names, sources, formula = Formula.parse(str(covariates)).fit(typed)
+    if formula:
+        X, names, sources, formula = formula.fit(typed)
     else:
         X, names, sources = _from_list(typed)
     X.flags.writeable = False
@@ -94,20 +103,24 @@ def _levels(column: Column) -> pd.CategoricalDtype | None:
     if columns.holds_numbers(column):
         return None
     if column.dtype == "category":
-        dtype = pd.Categorical(column).remove_unused_categories().dtype
-    elif columns.is_category(column):
-        dtype = pd.CategoricalDtype(sorted(column.dropna().unique(), key=_collation))
-    else:
-        labels = list(column.dropna().unique())
+        return pd.Categorical(column.unique()).remove_unused_categories().dtype
+    labels = columns.distinct(column)[1]
+    if not columns.is_category(column):
         _refuse_unless_labels(column, labels)
-        dtype = pd.CategoricalDtype(sorted(labels, key=_collation))
-    limit = MAX_ORDERED_LEVELS if dtype.ordered else MAX_LEVELS
-    if len(dtype.categories) > limit:
+    return pd.CategoricalDtype(sorted(labels, key=_collation))
+
+
+def _n_levels(column: Column) -> int:
+    """How many levels a category has, or a column of numbers that a formula makes one of."""
+    is_category = column.dtype == "category"
+    n_levels = len(column.cat.categories) if is_category else column.nunique()
+    limit = MAX_ORDERED_LEVELS if is_category and column.cat.ordered else MAX_LEVELS
+    if n_levels > limit:
         raise InputError(
-            f"Covariate {column.name!r} has {len(dtype.categories):,} levels, above the limit of "
+            f"Covariate {column.name!r} has {n_levels:,} levels, above the limit of "
             f"{limit:,}. Merge levels, use it as a number, or leave it out."
         )
-    return dtype
+    return n_levels
 
 
 def _refuse_unless_labels(column: Column, labels: list[Any]) -> None:
@@ -151,8 +164,10 @@ def _typed(frame: pd.DataFrame, levels: dict[Hashable, pd.CategoricalDtype | Non
         if dtype is None:
             typed[name] = columns.numbers(column)
             continue
-        codes = dtype.categories.get_indexer(pd.Index(column.astype(object)))
-        if (unseen := (codes < 0) & column.notna().to_numpy()).any():
+        positions, labels = columns.distinct(column)
+        known = dtype.categories.get_indexer(pd.Index(labels, dtype=object, tupleize_cols=False))
+        codes = np.append(known, -1)[positions]
+        if (unseen := (codes < 0) & (positions >= 0)).any():
             raise InputError(
                 f"Covariate {name!r} has a level that the fitted data lack: "
                 f"{columns.first_text(column[unseen])}."
@@ -175,7 +190,7 @@ def _from_list(typed: pd.DataFrame) -> tuple[Floats, list[str], list[frozenset[H
             if column.cat.ordered:
                 block[:] = _polynomial_contrasts(n_levels)[codes]
             else:
-                block[:] = codes[:, None] == np.arange(1, n_levels)
+                np.equal(np.arange(1, n_levels, dtype=codes.dtype)[:, None], codes, out=block.T)
             block[codes < 0] = np.nan
         names += [f"{name}{suffix}" for suffix in suffixes[name]]
         sources += [frozenset([name])] * block.shape[1]

@@ -75,7 +75,7 @@ class Data:
         self.weights = None if weights is None else self._weights(weights)
         self.clusters = np.empty((self.n_obs, len(self.cluster_names)), dtype=np.intp)
         for codes, name in zip(self.clusters.T, self.cluster_names, strict=True):
-            codes[:] = pd.factorize(table[name])[0]
+            codes[:] = columns.distinct(table[name])[0]
         self._design = coding.build(table, self.covariates)
         self.X, self.names = self._design.X, self._design.names
 

@@ -1,9 +1,10 @@
 """The right side of an R-style formula, evaluated by formulaic."""
 
+import ast
 import keyword
 import re
 import warnings
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,9 +22,18 @@ TOKEN = re.compile(
 )
 # Inside a call R's ^ is a power and Python's is not; between terms both spellings cross them.
 SPELLINGS = {"^": "**", "TRUE": "True", "FALSE": "False", "factor(": "C(", "as.factor(": "C("}
-FUNCTIONS = {"sqrt": np.sqrt, "abs": np.abs, "log1p": np.log1p, "ifelse": np.where}
-TRANSFORMS = ["I", "C", "log", "log2", "log10", "exp", "poly", "bs", "cr", "center", "scale"]
-CALLABLE = ["factor", "as.factor", *TRANSFORMS, *FUNCTIONS]
+# NumPy's own would take a second argument, such as a base, for the place to put the result.
+FUNCTIONS: dict[str, Any] = {
+    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "log2": lambda x: np.log2(x),
+    "log10": lambda x: np.log10(x),
+    "log1p": lambda x: np.log1p(x),
+    "exp": lambda x: np.exp(x),
+    "sqrt": lambda x: np.sqrt(x),
+    "abs": lambda x: np.abs(x),
+    "ifelse": np.where,
+}
+CALLABLE = ["factor", "as.factor", "I", "C", "poly", "bs", "cr", "center", "scale", *FUNCTIONS]
 ALIAS = re.compile(r"_column_(\d+)_")
 
 
@@ -55,7 +65,20 @@ class Formula:
             raise InputError(f"{text!r} is neither a column nor a well-formed formula.") from None
         if not isinstance(terms, formulaic.SimpleFormula) or "1" not in map(str, terms):
             raise InputError(f"{text!r} must be the right side of a formula, with its intercept.")
+        calls = (x.expr for term in terms for x in term.factors if "(" in x.expr)
+        if any(map(_adds_conditions, calls)):
+            raise InputError(
+                f"{text!r} adds two conditions, which in Python means 'or'. "
+                "To count them, put 1 * before the first: I(1 * (a > 0) + (b > 0))."
+            )
         return cls(tuple(variables), terms)
+
+    def categories(self, declared: Collection[Hashable]) -> list[list[Hashable]]:
+        """For each term, the categories that it crosses: the `declared` ones, and `factor(x)`."""
+        names = {f"_column_{k}_": name for k, name in enumerate(self.variables)}
+        factors = {alias: name for alias, name in names.items() if name in declared}
+        factors |= {f"C({alias})": name for alias, name in names.items()}
+        return [[factors[x.expr] for x in term.factors if x.expr in factors] for term in self.terms]
 
     def fit(self, table: pd.DataFrame) -> tuple[Floats, list[str], list[frozenset[Hashable]], Self]:
         """The matrix without intercept, its names and their variables, and the fitted formula.
@@ -64,7 +87,8 @@ class Formula:
         """
         import formulaic
 
-        failures = (formulaic.errors.FormulaicError, formulaic.errors.DataMismatchWarning)
+        errors = formulaic.errors
+        failures = (errors.FormulaicError, errors.DataMismatchWarning, TypeError, ValueError)
         aliased = table.set_axis([f"_column_{k}_" for k in range(table.shape[1])], axis=1)
         ordered = {
             name: formulaic.transforms.C(
@@ -73,11 +97,13 @@ class Formula:
             for name, dtype in aliased.dtypes.items()
             if getattr(dtype, "ordered", False)
         }
+        poly = formulaic.utils.stateful_transforms.stateful_transform(_poly)
+        context = FUNCTIONS | ordered | {"poly": poly}
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
+                warnings.simplefilter("error", errors.DataMismatchWarning)
                 matrix = self.terms.get_model_matrix(
-                    aliased, context=FUNCTIONS | ordered, na_action="ignore", output="numpy"
+                    aliased, context=context, na_action="ignore", output="numpy"
                 )
         except failures as error:
             raise InputError(f"The formula failed: {self._restore(str(error))}") from None
@@ -87,8 +113,9 @@ class Formula:
         )
         names = [self._restore(name).replace("[T.", "[") for name in coded]
         sources = [frozenset(self.variables[int(k)] for k in ALIAS.findall(name)) for name in coded]
+        gaps = {x: table[list(x)].isna().any(axis=1).to_numpy(bool) for x in set(sources)}
         for name, values, source in zip(names, X.T, sources, strict=True):
-            absent = table[list(source)].isna().any(axis=1).to_numpy(bool)
+            absent = gaps[source]
             if (undefined := ~np.isfinite(values) & ~absent).any():
                 raise InputError(
                     f"The term {name} is not a finite number in {undefined.sum()} row(s). "
@@ -99,3 +126,25 @@ class Formula:
 
     def _restore(self, text: str) -> str:
         return ALIAS.sub(lambda alias: str(self.variables[int(alias[1])]), text)
+
+
+def _poly(x: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any:
+    """formulaic's, which would scale rounding errors up to covariates past the highest degree."""
+    from formulaic.transforms import poly
+
+    if not raw and not _state and degree >= (n_values := pd.Series(x).nunique()):
+        raise ValueError(f"the degree must be below the number of distinct values, {n_values}")
+    return poly(x, degree, raw, _state=_state)
+
+
+def _adds_conditions(code: str) -> bool:
+    def is_condition(node: ast.expr) -> bool:
+        is_logic = isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
+        return is_logic or isinstance(node, ast.Compare)
+
+    sums = (
+        node
+        for node in ast.walk(ast.parse(code))
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
+    )
+    return any(is_condition(node.left) and is_condition(node.right) for node in sums)

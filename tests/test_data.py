@@ -45,6 +45,7 @@ def test_storage_does_not_matter(column, dtype):
         pa.Table.from_pandas,
         lambda f: pl.from_pandas(f).cast({"d": pl.Boolean, "x3": pl.Decimal(9, 2)}),
         lambda f: pl.from_pandas(f).cast({"region": pl.Enum(["east", "north", "South"])}),
+        lambda f: pl.from_pandas(f).cast({"region": pl.Categorical}),
         lambda f: f.convert_dtypes(dtype_backend="pyarrow"),
         lambda f: f.astype({"region": pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))}),
         lambda f: f.assign(x3=f.x3.map(decimal.Decimal)),
@@ -71,7 +72,8 @@ def test_odd_names(name):
 def test_categories_are_coded_as_in_r():
     assert data().names == ("x1", "x3", "x4", "region[north]", "region[South]")
     declared = pd.Categorical(FRAME.region, ["South", "unused", "north", "east"])
-    assert data(FRAME.assign(region=declared)).names[3:] == ("region[north]", "region[east]")
+    for frame in (FRAME.assign(region=declared), pa.table(FRAME.assign(region=declared))):
+        assert data(frame).names[3:] == ("region[north]", "region[east]")
 
 
 @pytest.mark.r
@@ -93,8 +95,18 @@ def test_ordered_categories_get_polynomial_contrasts():
     np.testing.assert_allclose(data(frame, covariates=["g"]).X[:9], theirs, atol=1e-12)
 
 
-def test_a_caret_is_a_power():
-    np.testing.assert_array_equal(data(covariates="I(x3^2)").X[:, 0], FRAME.x3**2)
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("I(x3^2)", FRAME.x3**2),
+        ("log(w)", np.log(FRAME.w)),
+        ("log(w, 10)", np.log10(FRAME.w)),
+        ("log(w, x3 + 2)", np.log(FRAME.w) / np.log(FRAME.x3 + 2)),
+        ("I(1 * (x1 > 0) + (x3 > 0))", np.sum([FRAME.x1 > 0, FRAME.x3 > 0], axis=0)),
+    ],
+)
+def test_arithmetic_is_rs(formula, expected):
+    np.testing.assert_allclose(data(covariates=formula).X[:, 0], expected, rtol=1e-15)
 
 
 @pytest.mark.parametrize("covariates", [ROLES["covariates"], "poly(x1, 2) + region + factor(x3)"])
@@ -155,6 +167,12 @@ BAD = [
     (FRAME, {"covariates": "y ~ x1"}, "right side"),
     (FRAME, {"covariates": "x1 + (x3"}, "well-formed"),
     (FRAME, {"covariates": "log(x3)"}, r"log\(x3\) is not a finite number"),
+    (FRAME, {"covariates": "I((x1 > 0) + (x3 > 0))"}, "adds two conditions"),
+    (FRAME, {"covariates": "poly(x4, 2)"}, "degree must be below the number of distinct values, 2"),
+    (FRAME, {"covariates": "exp(x1, x3)"}, r"formula failed.*exp\(x1, x3\)"),
+    (FRAME, {"covariates": "ifelse(x1 > 0, 'a', 'b')"}, "formula failed"),
+    (FRAME.assign(x1=[[1]] * 60), {}, "'x1' must have one value in each cell"),
+    (FRAME.assign(firm=[[1]] * 60), {"cluster": "firm"}, "'firm' must have one value"),
     (FRAME, {"covariates": ["x1", "x1"]}, "listed 2 times"),
     (FRAME, {"covariates": ["x1", "y"]}, "both the outcome and a covariate"),
     (FRAME, {"covariates": "x1 + I(d * x3)"}, "both a treatment and a covariate"),
@@ -178,11 +196,12 @@ def test_bad_input_is_refused_before_any_work(frame, roles, message, fit, monkey
         fit(data(frame, **roles))
 
 
-def test_a_design_past_the_limit_is_refused():
-    n = 1_000_000
-    frame = pd.DataFrame({"y": np.zeros(n), "d": 0, "g": pd.Categorical(np.arange(n) % 4000)})
+@pytest.mark.parametrize("covariates", [["g"], "factor(k)", "factor(id)", "factor(a):factor(b)"])
+def test_a_design_past_the_limit_is_refused(covariates):
+    rows = np.arange(1_000_000)
+    frame = pd.DataFrame({"y": 0, "d": 0, "id": rows, "k": rows % 4000, "a": rows % 99})
     with pytest.raises(InputError, match="above the limit"):
-        data(frame, covariates=["g"])
+        data(frame.assign(g=pd.Categorical(frame.k), b=rows % 98), covariates=covariates)
 
 
 @pytest.mark.parametrize(
