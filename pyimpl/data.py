@@ -142,6 +142,11 @@ class Data:
         """The number of each row's sampling unit: its cluster, or else itself."""
         return self.clusters[:, 0] if self.cluster_names else np.arange(self.n_obs)
 
+    @property
+    def row_weights(self) -> Floats:
+        """`weights`, or 1 for each row."""
+        return np.ones(self.n_obs) if self.weights is None else self.weights
+
     def target(self, estimand: Estimand) -> Bools:
         """The rows that an estimand averages over."""
         return np.asarray(self.d != {"ATE": np.nan, "ATT": 0, "ATC": 1}[estimand])

@@ -65,7 +65,7 @@ class Formula:
             raise InputError(f"{text!r} is neither a column nor a well-formed formula.") from None
         if not isinstance(terms, formulaic.SimpleFormula) or "1" not in map(str, terms):
             raise InputError(f"{text!r} must be the right side of a formula, with its intercept.")
-        calls = (x.expr for term in terms for x in term.factors if "(" in x.expr)
+        calls = (x.expr for term in terms for x in term.factors if x.eval_method.name == "PYTHON")
         if any(map(_adds_conditions, calls)):
             raise InputError(
                 f"{text!r} adds two conditions, which in Python means 'or'. "

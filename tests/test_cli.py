@@ -84,6 +84,14 @@ def test_the_command_gives_the_librarys_result(nsw, run, words, covariates, role
     assert found["std_error"] == pytest.approx(expected.std_error, rel=1e-12)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_rest_keeps_a_column_that_differs_from_another_in_case(nsw, run, suffix):
+    frame = nsw[["re78", "treat"]].assign(X=nsw.index, x=nsw["age"], Treat=nsw["educ"])
+    getattr(frame, f"to_{suffix}")(f"cases.{suffix}")
+    line = f"estimate cases.{suffix} {ROLES} --method ols --format json --covariates . --exclude X"
+    assert run(line).json()[0]["covariates"] == ["x", "Treat"]
+
+
 def test_each_format_has_the_figures_at_the_level_asked_for(nsw, run):
     line = f"estimate nsw.csv {ROLES} --covariates age --level 0.9 --method ols"
     low, _ = OLS().fit(data_of(nsw, ["age"])).conf_int(0.9)
@@ -320,9 +328,20 @@ def test_only_strict_fails_on_a_defect_of_r(nsw, run):
     assert run(f"{line} --strict").status == 1
 
 
-def test_help_loads_no_numerical_library():
-    command = [sys.executable, "-X", "importtime", "-m", "causal_parity", "compare", "--help"]
+@pytest.mark.parametrize(
+    ("line", "needless"),
+    [
+        ("compare --help", {"numpy"}),
+        (
+            f"estimate nsw.csv {ROLES} --covariates age --method ols",
+            {"formulaic", "numba", "rich", "scipy.optimize", "scipy.stats", "sklearn"},
+        ),
+    ],
+    ids=["help", "ols"],
+)
+def test_a_command_loads_only_what_it_needs(nsw, line, needless):
+    command = [sys.executable, "-X", "importtime", "-m", "causal_parity", *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "Exit status 1" in done.stdout
-    assert "typer" in done.stderr
-    assert "numpy" not in done.stderr
+    loaded = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not needless & loaded

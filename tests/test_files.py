@@ -11,7 +11,7 @@ import pytest
 from causal_parity import read
 from pyimpl import Data, InputError
 
-FROM_R = Path(__file__).with_name("files")
+FILES = Path(__file__).with_name("files")
 CLEAN = pd.DataFrame(
     {
         "y": [1234.5, -0.25, 7.0, 12000.0],
@@ -141,6 +141,35 @@ def test_another_column_settles_the_decimal_mark(saved, other, value):
     assert read(saved(f"x;z\n1.234;{other}\n"), ["x", "z"])["x"].item() == value
 
 
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize(
+    ("row", "added"),
+    [
+        ("", []),
+        (" ; ;", []),
+        ("NA;;", [(-1, -1)]),
+        (";;lost to follow-up", [(-1, -1)]),
+        ("1 234;2.5;a", [(1234, 2.5)]),
+        ('7;8;"two\nlines"', [(7, 8)]),
+    ],
+)
+def test_an_odd_row_far_down_is_read_like_one_at_the_top(saved, mark, row, added):
+    text = "x;k;note\n" + "0.5;1;a\n" * 1000 + f"{row}\n3;4;b\n\n"
+    frame = read(saved(text.replace(".", mark)), ["x", "k"]).fillna(-1)
+    assert list(frame.itertuples(index=False)) == [(0.5, 1)] * 1000 + added + [(3, 4)]
+    assert frame.index[-1] == 1003
+
+
+def test_a_stray_quote_far_down_in_an_unused_column_is_found(saved):
+    text = "x,note\n" + "0.5,a\n" * 1000 + '1,"b\n2,c\n3,d"\n'
+    with pytest.raises(InputError, match="Row 1002 opens a quote"):
+        read(saved(text), ["x"])
+
+
+def test_balanced_codes_are_no_totals(saved):
+    assert len(read(saved("a,b\n-1,-1\n-1,1\n1,-1\n1,1\n0,0\n"), ["a", "b"])) == 5
+
+
 def test_a_bad_cell_far_down_is_found(saved):
     with pytest.raises(InputError, match="row 1002 holds '1,5'"):
         column(saved, ["0.5"] * 1000 + ["1,5"])
@@ -211,7 +240,7 @@ def test_gzip(tmp_path):
     ],
 )
 def test_what_r_writes(name):
-    frame = read(FROM_R / name, ["y", "age"], all_but=[])
+    frame = read(FILES / name, ["y", "age"], all_but=[])
     assert list(frame)[:5] == ["y", "treated", "age", "region", "grade"]
     np.testing.assert_array_equal(frame["y"], [1234.5, -0.25, np.nan, 1e-4, 1e5, *range(7, 14)])
     np.testing.assert_array_equal(frame["age"], [np.nan, *range(31, 42)])
@@ -222,7 +251,7 @@ def test_what_r_writes(name):
 
 
 def test_rs_column_types():
-    frame = read(FROM_R / "tibble.rds", ["y"], all_but=[])
+    frame = read(FILES / "tibble.rds", ["y"], all_but=[])
     assert list(frame["region"].cat.categories) == ["south", "north", "east"]
     assert frame["grade"].cat.ordered
     assert list(frame["big"]) == list(range(1, 13))
@@ -230,10 +259,18 @@ def test_rs_column_types():
     assert list(frame["labelled"]) == [1, 2] * 6
 
 
+@pytest.mark.parametrize("name", ["long_text.rds", "long_text.RData"])
+def test_long_columns_of_text_from_r(name):
+    frame = read(FILES / name, ["y"], all_but=[])
+    assert list(frame["y"]) == list(range(1, 1201))
+    for column in ("utf8", "latin1", "named"):
+        assert list(frame[column].fillna("?")) == ["São Paulo", "?", "?", "Bern"] * 300
+
+
 def test_a_workspace_with_two_fitting_tables():
     with pytest.raises(InputError, match="'pilot', 'main'"):
-        read(FROM_R / "workspace.RData", ["y"])
-    assert len(read(FROM_R / "workspace.RData", ["y"], table="pilot")) == 4
+        read(FILES / "workspace.RData", ["y"])
+    assert len(read(FILES / "workspace.RData", ["y"], table="pilot")) == 4
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "feather", "dta", "xlsx"])
@@ -246,6 +283,23 @@ def test_binary_formats(tmp_path, suffix):
     path.write_text(CSV, encoding="utf-8")
     with pytest.raises(InputError, match=f"not a .{suffix} file"):
         read(path, NAMES)
+
+
+@pytest.mark.parametrize("suffix", ["xls", "ods"])
+def test_other_workbooks(suffix):
+    """Each has a title, an empty row and then the table, as xlwt and odfpy write them."""
+    frame = read(FILES / f"workbook.{suffix}", NAMES, table="data")
+    assert_clean(frame)
+    assert list(frame.index) == [4, 5, 6, 7]
+
+
+def test_a_gap_leaves_a_workbooks_numbers_as_they_are(tmp_path):
+    frame = pd.DataFrame({1978: [0.5, None, "NA"], "typed": ["1.234", "7", "8"]})
+    frame.to_excel(path := tmp_path / "book.xlsx")
+    found = read(path, ["1978", "typed"], decimal=",")
+    assert found.fillna(-1).to_dict("list") == {"1978": [0.5, -1, -1], "typed": [1234, 7, 8]}
+    with pytest.raises(InputError, match=r"may be 1\.234 or 1234"):
+        read(path, ["1978", "typed"])
 
 
 def test_a_workbook_with_notes_and_a_title(tmp_path):

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 from causal_parity import migrate
-from causal_parity.migration import folder, from_mlr3, source
+from causal_parity.migration import folder, from_mlr3
 from causal_parity.migration.analysis_file import function_name
 from causal_parity.migration.translation import DEFAULT_KINDS, seed_of
+from causal_parity.reports import source
 from pyimpl import InputError
 from pyimpl.learners import Boosting, Forest, Lasso, Linear, Logit, Tree
 from rbridge.code import literal, to_r

@@ -12,7 +12,7 @@ import pyarrow as pa
 from causal_parity.cli.arguments import Estimate, Texts
 from causal_parity.cli.specs import split_list, unquoted
 from causal_parity.files import read
-from causal_parity.files.request import spelling
+from causal_parity.reports.source import changed
 from pyimpl.covariates import FEW_LEVELS
 from pyimpl.data import Data
 from pyimpl.errors import InputError
@@ -34,7 +34,7 @@ def load(
         "cluster": _names(arguments.cluster),
         "instrument": _names(arguments.instrument),
     }
-    in_roles = list(_texts(roles))
+    in_roles = list(_texts(list(roles.values())))
     items = listed(arguments.covariates)
     wants_rest, excluded = "." in items, _names(arguments.exclude)
     if excluded and not wants_rest:
@@ -43,7 +43,7 @@ def load(
     # Only the header can tell whether `log(x)` is a column or a term.
     terms = {item: _variables(item) for item in items if not PLAIN_NAME.fullmatch(item)}
     maybe = [*terms, *_texts(list(terms.values()))]
-    in_options = list(_texts([_changed(estimator) for estimator in estimators]))
+    in_options = list(_texts([list(changed(estimator).values()) for estimator in estimators]))
     maybe += _texts([[text, *_variables(text)] for text in in_options])
 
     identifiers = [name for name in roles["cluster"] if name not in [*named, *maybe]]
@@ -92,10 +92,10 @@ def _settings(arguments: Estimate, identifiers: list[str]) -> dict[str, Any]:
 
 def _rest(frame: pd.DataFrame, taken: list[str]) -> list[str]:
     """The columns that `.` stands for. Nobody means to adjust for a row number."""
-    spellings = set(map(spelling, taken))
-    rest = [name for name in frame.columns if spelling(name) not in spellings]
+    rest = [name for name in frame.columns if name not in taken]
     for name, column in frame[rest].select_dtypes("number").items():
-        if column.max() - column.min() + 1 == len(column) > FEW_LEVELS and column.is_unique:
+        span = float(column.max()) - float(column.min()) + 1 if column.notna().all() else 0
+        if span == len(column) > FEW_LEVELS and column.is_unique:
             raise InputError(
                 f"Column {name!r} looks like an identifier: it counts the rows, and row "
                 f"{column.index[0]} holds {column.iloc[0]:.15g}. List it in --exclude or, to "
@@ -127,12 +127,5 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+        for item in value:  # a dict's keys
             yield from _texts(item)
-
-
-def _changed(estimator: Estimator[Any]) -> list[Any]:
-    """The values of the options that are not at their defaults, and the keys of any dict."""
-    defaults = type(estimator)
-    values = [x for name, x in estimator.options().items() if x != getattr(defaults, name, None)]
-    return [list(value) if isinstance(value, Mapping) else value for value in values]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from causal_parity.files.binary import READERS, Tables
-from causal_parity.files.cells import MISSING, Conventions, interpret, refuse_totals
+from causal_parity.files.binary import HOLD_SEVERAL, READERS
+from causal_parity.files.cells import MISSING, interpret, refuse_totals
 from causal_parity.files.delimited import read_delimited
 from causal_parity.files.numbers import Mark
 from causal_parity.files.request import Request
 from pyimpl.errors import InputError
-from pyimpl.options import conform, suggest
+from pyimpl.options import conform
 
 UNSUPPORTED = {".sav", ".sas7bdat", ".xpt", ".json", ".jsonl", ".pkl", ".mat", ".zip", ".xz"}
 
@@ -37,36 +37,35 @@ def read(
     are read if they are there, and `all_but` adds every column that it does not list.
     `docs/command-line.md` describes the other arguments.
     """
-    path, decimal = Path(path), conform(decimal, Mark | None, "decimal")
+    categorical, numeric = _texts(categorical, "categorical"), _texts(numeric, "numeric")
+    request = Request(
+        columns=(*_texts(columns, "columns"), *categorical, *numeric),
+        optional=_texts(optional, "optional"),
+        all_but=None if all_but is None else _texts(all_but, "all_but"),
+        table=conform(table, str | None, "table"),
+        separator=conform(separator, str | None, "separator"),
+        decimal=conform(decimal, Mark | None, "decimal"),
+        encoding=conform(encoding, str, "encoding"),
+        na=_texts(na, "na"),
+        categorical=categorical,
+        numeric=numeric,
+    )
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
         raise InputError(f"The separator must be one ASCII character; got {separator!r}.")
-    rules = Conventions(
-        decimal, _texts(na, "na"), _texts(categorical, "categorical"), _texts(numeric, "numeric")
-    )
-    for name in set(rules.categorical) & set(rules.numeric):
+    for name in set(categorical) & set(numeric):
         raise InputError(f"Column {name!r} cannot be both categorical and numeric.")
-    request = Request(
-        (*_texts(columns, "columns"), *rules.categorical, *rules.numeric),
-        _texts(optional, "optional"),
-        None if all_but is None else _texts(all_but, "all_but"),
-        separator,
-        encoding,
-    )
     if not request.columns:
         raise InputError("columns must name at least one column, by which to find the header.")
-    tables, usual_mark = _tables(path, request)
-    frame = _choose(tables, table, request)
-    picked = request.pick(frame.columns)
+    frame, usual_mark = _columns(Path(path).expanduser(), request)
     if frame.empty:
         raise InputError("The file has no data below its header.")
-    chosen = frame.iloc[:, list(picked.values())].set_axis(list(picked), axis=1)
-    typed = interpret(chosen, rules, usual_mark)
+    typed = interpret(frame, request, usual_mark)
     refuse_totals(typed)
     return typed
 
 
-def _tables(path: Path, request: Request) -> tuple[Tables, Mark | None]:
-    """The file's tables, and the decimal mark that its separator implies."""
+def _columns(path: Path, request: Request) -> tuple[pd.DataFrame, Mark | None]:
+    """The wanted columns as the file holds them, and the decimal mark that its format implies."""
     suffix = path.suffix.lower()
     if not path.exists() or path.is_dir():
         raise InputError(f"There is no file {str(path)!r}.")
@@ -74,34 +73,20 @@ def _tables(path: Path, request: Request) -> tuple[Tables, Mark | None]:
         raise InputError(
             f"{suffix} files cannot be read. Save the data as CSV, Parquet, Excel, Stata or RDS."
         )
+    if request.table is not None and suffix not in HOLD_SEVERAL:
+        raise InputError(
+            f"There is no sheet or data frame {request.table!r}. The file has only one."
+        )
     try:
         if suffix in READERS:
             return READERS[suffix](path, request), None
-        frame, separator = read_delimited(path, request)
-        return {"": frame}, "." if separator == "," else None
+        return read_delimited(path, request)
     except (InputError, ImportError, MemoryError, PermissionError):
         raise
     except Exception as error:  # each library has its own ways to fail on a damaged file
         raise InputError(
             f"{path.name} is empty, damaged or not a {suffix or 'text'} file: {error!s:.200}"
         ) from error
-
-
-def _choose(tables: Tables, name: str | None, request: Request) -> pd.DataFrame:
-    if not tables:
-        raise InputError("The file holds no table or data frame.")
-    if name is not None:
-        if name not in tables:
-            advice = "The file has only one." if "" in tables else suggest(name, tables)
-            raise InputError(f"There is no sheet or data frame {name!r}. {advice}")
-        return tables[name]
-    fitting = [name for name, frame in tables.items() if request.is_met_by(frame.columns)]
-    if len(fitting) > 1:
-        raise InputError(
-            f"Several tables have these columns: {', '.join(map(repr, fitting))}. "
-            "Choose one with `table`."
-        )
-    return max(tables.values(), key=lambda frame: request.likeness(list(frame.columns)))
 
 
 def _texts(values: Sequence[str], name: str) -> tuple[str, ...]:

@@ -1,52 +1,50 @@
-"""Readers of the formats that have their own library. Each gives a file's tables by name."""
+"""Readers of the formats that have their own library. Each gives the columns that are wanted."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray
 
 from causal_parity.files.request import HEADER_ROWS, Request
 from pyimpl.extras import require
 
-Tables: TypeAlias = dict[str, pd.DataFrame]
 
-
-def excel(path: Path, request: Request) -> Tables:
+def excel(path: Path, request: Request) -> pd.DataFrame:
     calamine = require("python_calamine", "files", "Reading a workbook")
     tables = {}
     with calamine.CalamineWorkbook.from_path(path) as workbook:
-        for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            if rows:
-                likeness = list(map(request.likeness, rows[:HEADER_ROWS]))
-                top = likeness.index(max(likeness))
-                # Excel holds a heading such as 1978 as a float.
-                header = [f"{x:.15g}" if isinstance(x, float) else x for x in rows[top]]
+        for sheet in workbook.sheets_metadata:
+            if sheet.typ != calamine.SheetTypeEnum.WorkSheet:  # a chart may repeat a table
+                continue
+            if rows := workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False):
+                headings = [list(map(_heading, row)) for row in rows[:HEADER_ROWS]]
+                top = headings.index(header := max(headings, key=request.likeness))
                 body = {k: row for k, row in enumerate(rows[top + 1 :], top + 2) if _is_used(row)}
-                tables[name] = pd.DataFrame([*body.values()], [*body], header, dtype=object)
-    return tables
+                tables[sheet.name] = pd.DataFrame([*body.values()], [*body], header, dtype=object)
+    cells = request.take(request.choose(tables))
+    return cells.mask(cells.isin(["", *request.na]))  # or a gap would turn numbers into text
 
 
-def parquet(path: Path, request: Request) -> Tables:
+def parquet(path: Path, request: Request) -> pd.DataFrame:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(path) as file:
         names = file.schema_arrow.names
-        return _from_arrow(file.read([names[k] for k in request.pick(names).values()]))
+        picked = request.pick(names)
+        return _from_arrow(file.read([names[k] for k in picked.values()]), list(picked))
 
 
-def feather(path: Path, request: Request) -> Tables:
+def feather(path: Path, request: Request) -> pd.DataFrame:
     import pyarrow.ipc
 
     with path.open("rb") as file:
-        return _from_arrow(pyarrow.ipc.open_file(file).read_all())
+        table = pyarrow.ipc.open_file(file).read_all()
+    picked = request.pick(table.column_names)
+    return _from_arrow(table.select(list(picked.values())), list(picked))
 
 
-def stata(path: Path, request: Request) -> Tables:
+def stata(path: Path, request: Request) -> pd.DataFrame:
     """Stata's codes. A variable whose three or more values all have labels is a category."""
     reader: Any
     with pd.read_stata(path, iterator=True) as reader:
@@ -57,66 +55,41 @@ def stata(path: Path, request: Request) -> Tables:
             if labels := label_sets.get(label_set):
                 codes = frame[name].dropna().unique()
                 if len(codes) > 2 and set(codes) <= labels.keys():
-                    frame[name] = frame[name].astype("category")
-    return {"": _numbered(frame)}
+                    frame[name] = frame[name].convert_dtypes().astype("category")
+    return _numbered(request.take(frame))
 
 
-def r_data(path: Path, request: Request) -> Tables:
-    """The data frame of an RDS file, or all those of an RData file or of a saved list."""
-    rdata = require("rdata", "files", "Reading an R file")
-    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "integer64": _integer64, "factor": _factor}
-    classes |= {"ordered": _factor, "data.frame": _data_frame}
-    with warnings.catch_warnings(action="ignore"):  # of each class that it reads as a plain vector
-        content = rdata.read_rds(path, constructor_dict=classes, default_encoding=request.encoding)
-    objects = content if isinstance(content, dict) else {"": content}
-    return {str(name): x for name, x in objects.items() if isinstance(x, pd.DataFrame)}
+def r_data(path: Path, request: Request) -> pd.DataFrame:
+    require("rdata", "files", "Reading an R file")
+    from causal_parity.files.r_data import data_frames
+
+    return _numbered(request.take(request.choose(data_frames(path, request.encoding))))
 
 
-READERS: dict[str, Callable[[Path, Request], Tables]] = {
+HOLD_SEVERAL = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel),
+    **dict.fromkeys([".rds", ".rdata", ".rda"], r_data),
+}
+READERS: dict[str, Callable[[Path, Request], pd.DataFrame]] = {
+    **HOLD_SEVERAL,
     **dict.fromkeys([".parquet", ".pq"], parquet),
     **dict.fromkeys([".feather", ".arrow"], feather),
     ".dta": stata,
-    **dict.fromkeys([".rds", ".rdata", ".rda"], r_data),
 }
+
+
+def _heading(cell: Any) -> Any:
+    """Excel holds a heading such as 1978 as a float."""
+    return f"{cell:.15g}" if isinstance(cell, float) else cell
 
 
 def _is_used(row: list[Any]) -> bool:
     return any(not isinstance(cell, str) or cell.strip() for cell in row)
 
 
-def _from_arrow(table: Any) -> Tables:
-    return {"": _numbered(table.to_pandas(ignore_metadata=True))}
+def _from_arrow(table: Any, names: list[str]) -> pd.DataFrame:
+    return _numbered(table.rename_columns(names).to_pandas(ignore_metadata=True))
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-
-
-def _data_frame(columns: dict[str, Any], attributes: Any) -> pd.DataFrame:
-    """Only the plain columns: a matrix or list among them should not spoil the others."""
-    plain = {}
-    for name, values in columns.items():
-        if np.ma.isMaskedArray(values):
-            values = np.ma.filled(
-                values.astype(object if values.dtype.kind in "OU" else float), np.nan
-            )
-        if getattr(values, "shape", ())[1:] == (1,):  # as `scale` leaves a column
-            values = np.ravel(values)
-        if getattr(values, "ndim", None) == 1:
-            plain[str(name)] = values if isinstance(values, ExtensionArray) else np.asarray(values)
-    return _numbered(pd.DataFrame(plain))
-
-
-def _factor(codes: Any, attributes: Any) -> pd.Categorical:
-    levels = np.ma.masked_array(attributes["levels"]).tolist()
-    dtype = pd.CategoricalDtype(  # `addNA` makes NA a level, which pandas does not allow
-        ["<NA>" if level is None else level for level in levels], "ordered" in attributes["class"]
-    )
-    return pd.Categorical.from_codes(np.ma.filled(codes, 0) - 1, dtype=dtype)
-
-
-def _integer64(doubles: Any, attributes: Any) -> Any:
-    """bit64, and so data.table, keeps large integers in the bits of doubles."""
-    integers = np.asarray(doubles, dtype=np.float64).view(np.int64)
-    return pd.arrays.IntegerArray(integers, integers == np.iinfo(np.int64).min)

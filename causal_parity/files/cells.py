@@ -1,9 +1,9 @@
 """Decide whether each column holds numbers or labels, and refuse to guess where it is unclear."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from causal_parity.files.numbers import CURRENCIES, Cells, Mark, is_number, readings
-from causal_parity.files.request import spelling
+from causal_parity.files.request import Request, spelling
 from pyimpl.arrays import Floats
 from pyimpl.columns import Column, holds_numbers
 from pyimpl.covariates import FEW_LEVELS
@@ -31,28 +31,18 @@ QUANTITY = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Conventions:
-    """The arguments of `read` that say what cells mean."""
-
-    decimal: Mark | None
-    na: tuple[str, ...]
-    categorical: Collection[str]
-    numeric: Collection[str]
-
-
-def interpret(table: pd.DataFrame, rules: Conventions, usual_mark: Mark | None) -> pd.DataFrame:
+def interpret(table: pd.DataFrame, request: Request, usual_mark: Mark | None) -> pd.DataFrame:
     """Each column as numbers, labels or a category. `usual_mark` is the one the format implies."""
-    marks: tuple[Mark, ...] = (rules.decimal,) if rules.decimal else (".", ",")
-    codes = pd.to_numeric(pd.Series(rules.na, dtype=object), errors="coerce").dropna().tolist()
+    marks = request.marks
+    codes = pd.to_numeric(pd.Series(request.na, dtype=object), errors="coerce").dropna().tolist()
 
     def scan(name: str) -> tuple[Cells | None, dict[Mark, Floats]]:
-        cells = _text(table[name], rules)
+        cells = _text(table[name], request)
         if cells is None:
             return None, {}
-        if rules.na == MISSING and (found := readings(cells, marks)):  # most need no tidying
+        if request.na == MISSING and (found := readings(cells, marks)):  # most need no tidying
             return cells, found
-        cells = _tidy(cells, rules.na)
+        cells = tidy(cells, request.na)
         return cells, readings(cells, marks)
 
     names = list(table.columns)
@@ -63,17 +53,17 @@ def interpret(table: pd.DataFrame, rules: Conventions, usual_mark: Mark | None) 
     for name, (cells, found) in scans.items():
         column = table[name]
         if cells is None:
-            is_coded = name in rules.numeric and column.dtype == "category"
+            is_coded = name in request.numeric and column.dtype == "category"
             column = (column.astype(object) if is_coded else column).infer_objects()
-        elif name in rules.categorical:
+        elif name in request.categorical:
             column = _levels(column, cells, found)
         elif found:
             column = _like(column, _one_reading(column, cells, found, shown, usual_mark))
         else:
-            column = _labels(column, cells, marks, name in rules.numeric)
+            column = _labels(column, cells, marks, name in request.numeric)
         if codes:
-            column = column.mask(column.isin([*codes, *rules.na]))
-        if name in rules.categorical and holds_numbers(column):
+            column = column.mask(column.isin([*codes, *request.na]))
+        if name in request.categorical and holds_numbers(column):
             column = column.convert_dtypes().astype("category")  # so that 2 is not named 2.0
         typed[name] = column
     return pd.DataFrame(typed, copy=False)
@@ -82,10 +72,11 @@ def interpret(table: pd.DataFrame, rules: Conventions, usual_mark: Mark | None) 
 def refuse_totals(table: pd.DataFrame) -> None:
     """A last row that adds up the others would pass for the largest unit of the study."""
     sums = []
-    for name, column in table.select_dtypes("number").items():
-        values = column.to_numpy(dtype=float, na_value=np.nan)
-        above = values[:-1][np.isfinite(values[:-1])]
-        if np.count_nonzero(above) > 3 and np.isclose(above.sum(), values[-1], 1e-4, 0):
+    for name, column in table.items():
+        if column.dtype.kind not in "iuf" or pd.isna(last := column.iloc[-1]) or last == 0:
+            continue  # a balanced -1, 0, 1 coding adds up to 0
+        above = column.iloc[:-1]
+        if math.isclose(above.sum(), last, rel_tol=1e-4) and (above.abs() > 0).sum() > 3:
             sums.append(name)
     if len(sums) > 1:
         raise InputError(
@@ -94,28 +85,32 @@ def refuse_totals(table: pd.DataFrame) -> None:
         )
 
 
-def _text(column: Column, rules: Conventions) -> Cells | None:
+def _text(column: Column, request: Request) -> Cells | None:
     """The cells as text, or None for a column whose type the file has settled."""
     if column.dtype == "category":
         has_text = pd.api.types.is_string_dtype(column.cat.categories)
-        if not has_text or (column.name not in rules.numeric and _is_plausible(column, rules)):
+        if not has_text or (column.name not in request.numeric and _is_plausible(column, request)):
             return None
         column = column.astype(object)
     if column.dtype == object:
-        return None if holds_numbers(column) else pa.array(map(_spelt, column), pa.string())
+        if holds_numbers(column):
+            return None
+        is_text = pd.api.types.infer_dtype(column) == "string"
+        return pa.array(column if is_text else map(_spelt, column), pa.string())
     return pa.array(column) if pd.api.types.is_string_dtype(column) else None
 
 
-def _tidy(cells: Cells, na: tuple[str, ...]) -> Cells:
+def tidy(cells: Cells, na: tuple[str, ...]) -> Cells:
+    """The cells without spaces around them, and null where they are empty or among `na`."""
     cells = pc.utf8_trim_whitespace(cells)
     is_missing = pc.is_in(cells, pa.array(["", *na], cells.type))
     return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 
 
-def _is_plausible(factor: Column, rules: Conventions) -> bool:
+def _is_plausible(factor: Column, request: Request) -> bool:
     """R makes a factor of any text, identifiers and numbers with one bad cell included."""
     levels = factor.cat.remove_unused_categories().cat.categories
-    if factor.name in rules.categorical or len(levels) <= FEW_LEVELS:
+    if factor.name in request.categorical or len(levels) <= FEW_LEVELS:
         return True
     if len(levels) > len(factor) / 2:
         return False

@@ -1,11 +1,7 @@
-"""CSV, TSV and their kin: find the separator and the header, and split the rest into cells."""
+"""CSV, TSV and their kin: split the rows below the header into cells."""
 
-import csv
-import io
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +11,65 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from causal_parity.files.request import HEADER_ROWS, Request
+from causal_parity.files.cells import tidy
+from causal_parity.files.header import Row, find_header
+from causal_parity.files.numbers import Mark, readings
+from causal_parity.files.request import Request
 from pyimpl.errors import InputError
 
-SEPARATORS = ",;\t| "
 BLOCK_BYTES = 2**22  # also the longest row
 
 
-@dataclass(frozen=True)
-class Row:
-    """A row near the top of the file, as one separator splits it."""
-
-    separator: str
-    number: int  # from 1, as a spreadsheet counts
-    cells: list[str]
-    text: str
-    end: int  # in bytes
-
-    @property
-    def is_blank(self) -> bool:
-        return not "".join(self.cells).strip()
-
-
-def read_delimited(path: Path, request: Request) -> tuple[pd.DataFrame, str]:
-    """The cells below the header as text, labelled by row number, and the separator."""
+def read_delimited(path: Path, request: Request) -> tuple[pd.DataFrame, Mark | None]:
+    """The wanted columns, labelled by row number, and the mark that the separator implies."""
     content = _utf8(path, request.encoding)
-    header, first = _header(content, request)
+    header, top = find_header(content, request)
+    usual_mark: Mark | None = "." if header.separator == "," else None
+    frame = _regular(content, header, top, request, usual_mark)
+    return request.take(_as_text(content, header, top[0])) if frame is None else frame, usual_mark
+
+
+def _regular(
+    content: bytes, header: Row, top: list[Row], request: Request, usual_mark: Mark | None
+) -> pd.DataFrame | None:
+    """The wanted columns alone, and numbers without their text, if the `top` rows settle it all.
+
+    None for a file with any irregularity, which only the text of every cell can explain.
+    """
+    width, picked = len(header.cells), request.pick(header.cells)
+    if any(len(row.cells) != width for row in top):
+        return None
+    found = {
+        name: readings(tidy(pa.array([row.cells[k] for row in top]), request.na), request.marks)
+        for name, k in picked.items()
+    }
+    numbers = [name for name in picked if found[name] and name not in request.categorical]
+    shown = {mark for one in found.values() if len(one) == 1 for mark in one} or {usual_mark}
+    if not numbers or len(shown) > 1 or None in shown:
+        return None
+
+    types = {str(k): pa.float64() if name in numbers else pa.string() for name, k in picked.items()}
+    conversion = {"null_values": ["", *request.na], "decimal_point": shown.pop()}
+    tail = content[-1024:]
+    end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
+    try:
+        table = _parse(content, header, end, width, types, **conversion)
+    except pa.ArrowInvalid:
+        return None
+    if _has_breaks_in_cells(content, header, end, len(table)):
+        return None
+    table = table.rename_columns(list(picked))
+    gaps = [table[name] for name in numbers]
+    if all(x.null_count for x in gaps) and pc.any(reduce(pc.and_, map(pc.is_null, gaps))).as_py():
+        return None  # a row that may be empty
+    frame: pd.DataFrame = table.to_pandas(
+        types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get
+    )
+    return frame.set_axis(pd.RangeIndex(header.number + 1, header.number + 1 + len(table)))
+
+
+def _as_text(content: bytes, header: Row, first: Row) -> pd.DataFrame:
+    """Every cell of the rows that are not empty."""
     names = header.cells
     while len(names) > len(first.cells) and not names[-1].strip():
         names = names[:-1]
@@ -61,8 +90,8 @@ def read_delimited(path: Path, request: Request) -> tuple[pd.DataFrame, str]:
     if len(empty):
         kept = np.delete(np.arange(len(table)), empty)
         table, numbers = table.take(kept), numbers[kept]
-    frame = table.to_pandas(types_mapper=pd.ArrowDtype)
-    return frame.set_axis(names, axis=1).set_axis(numbers), header.separator
+    frame: pd.DataFrame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    return frame.set_axis(names, axis=1).set_axis(numbers)
 
 
 def _utf8(path: Path, encoding: str) -> bytes:
@@ -70,7 +99,7 @@ def _utf8(path: Path, encoding: str) -> bytes:
         packing = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(path.suffix.lower())
         raw: bytes = (pa.CompressedInputStream(file, packing) if packing else file).read()
     try:
-        return raw.decode(encoding).encode()
+        return raw if encoding == "utf-8-sig" and raw.isascii() else raw.decode(encoding).encode()
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or utf-16.") from None
     except UnicodeError as error:
@@ -80,53 +109,11 @@ def _utf8(path: Path, encoding: str) -> bytes:
         ) from None
 
 
-def _header(content: bytes, request: Request) -> tuple[Row, Row]:
-    """The first row that names most of the wanted columns, and the first data row below it."""
-
-    def likeness(row: Row) -> tuple[int, bool, int]:
-        found, words = request.likeness(row.cells)
-        return found, row.separator != " ", words  # spaces split any title into words
-
-    candidates = (
-        row
-        for separator in request.separator or SEPARATORS
-        for row in islice(_rows(content, separator), HEADER_ROWS)
-        if not row.is_blank
-    )
-    header = max(candidates, key=likeness, default=None)
-    if header is None:
-        raise InputError("The file is empty.")
-    request.pick(header.cells)
-    below = islice(_rows(content, header.separator), header.number, None)
-    first = next((row for row in below if not row.is_blank), None)
-    if first is None:
-        raise InputError(f"The file has no data below its header in row {header.number}.")
-    return header, first
-
-
-def _rows(content: bytes, separator: str) -> Iterator[Row]:
-    consumed: list[str] = []
-
-    def lines() -> Iterator[str]:
-        for line in io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline=""):
-            consumed.append(line)
-            yield line
-
-    end = 0
-    with suppress(csv.Error):  # with a wrong separator, a quote may never close
-        rows = csv.reader(lines(), delimiter=separator, skipinitialspace=separator != " ")
-        for number, cells in enumerate(rows, 1):
-            text = "".join(consumed)
-            consumed.clear()
-            end += len(text.encode())
-            yield Row(separator, number, cells, text, end)
-
-
 def _split(content: bytes, header: Row, width: int) -> tuple[Any, Any]:
     """An Arrow table of text, and the number of each of its rows. Every row must be whole."""
-    body = pa.py_buffer(content)[header.end :]
+    types = dict.fromkeys(map(str, range(width)), pa.string())
     with suppress(pa.ArrowInvalid):
-        table = _parse(body, header.separator, width)
+        table = _parse(content, header, len(content), width, types)
         return table, header.number + 1 + np.arange(len(table))
 
     blank: list[int] = []
@@ -140,7 +127,7 @@ def _split(content: bytes, header: Row, width: int) -> tuple[Any, Any]:
         return "skip"
 
     try:
-        table = _parse(body, header.separator, width, on_misfit)
+        table = _parse(content, header, len(content), width, types, on_misfit)
     except pa.ArrowInvalid:
         for row in ragged:
             raise _ragged(header.number + row.number, row.actual_columns, width, row.text) from None
@@ -148,20 +135,39 @@ def _split(content: bytes, header: Row, width: int) -> tuple[Any, Any]:
     return table, header.number + 1 + np.delete(np.arange(len(table) + len(blank)), blank)
 
 
-def _parse(body: Any, separator: str, width: int, on_misfit: Any = None) -> Any:
-    """Only on one thread does Arrow know the number of a row that it hands to `on_misfit`."""
+def _parse(
+    content: bytes,
+    header: Row,
+    end: int,
+    width: int,
+    types: dict[str, Any],
+    on_misfit: Any = None,
+    **conversion: Any,
+) -> Any:
+    """The columns that have `types`, by their numbers, from the header to the byte `end`.
+
+    Only on one thread does Arrow know the number of a row that it hands to `on_misfit`.
+    """
     fields = list(map(str, range(width)))
     return pa.csv.read_csv(
-        body,
+        pa.py_buffer(content)[header.end : end],
         pa.csv.ReadOptions(column_names=fields, use_threads=not on_misfit, block_size=BLOCK_BYTES),
         pa.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
+            delimiter=header.separator,
+            newlines_in_values=content.find(b'"', header.end) >= 0,
             ignore_empty_lines=False,
             invalid_row_handler=on_misfit,
         ),
-        pa.csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string()), check_utf8=False),
+        pa.csv.ConvertOptions(
+            column_types=types, include_columns=list(types), check_utf8=False, **conversion
+        ),
     )
+
+
+def _has_breaks_in_cells(content: bytes, header: Row, end: int, n_rows: int) -> bool:
+    line_break = content[header.end - 1]  # of the header's kind
+    has_quotes = content.find(b'"', header.end) >= 0
+    return has_quotes and content.count(line_break, header.end, end - 1) >= n_rows
 
 
 def _has_row_names(table: Any, header: Row, first: Row) -> bool:
@@ -174,10 +180,7 @@ def _has_row_names(table: Any, header: Row, first: Row) -> bool:
 
 def _refuse_open_quote(content: bytes, table: Any, header: Row, numbers: Any) -> None:
     """A stray quote makes one cell of all the rows up to the next quote, without any error."""
-    if content.find(b'"', header.end) < 0:
-        return
-    n_breaks = content.count(content[header.end - 1], header.end, -1)  # of the header's kind
-    if n_breaks < len(table):
+    if not _has_breaks_in_cells(content, header, len(content), len(table)):
         return
     for column in table.columns:
         spans_rows = pc.or_(pc.match_substring(column, "\n"), pc.match_substring(column, "\r"))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causal_parity.migration.source import Invocation, Source, changed, comment, statement
 from causal_parity.migration.translation import Step, unused
+from causal_parity.reports.source import Invocation, Source, changed, comment, data_call, statement
 from pyimpl.data import Data
 from pyimpl.folds import Folds
 from pyimpl.learners.base import Learner
@@ -118,7 +118,7 @@ class _Writer:
     def _value(self, name: str, value: Any) -> Any:
         if isinstance(value, Learner):
             self._import("pyimpl.learners", type(value).__name__)
-        is_numbers = isinstance(value, tuple) and not isinstance(value[0], str)
+        is_numbers = isinstance(value, tuple) and value and not isinstance(value[0], str)
         is_long = is_numbers and np.hstack(value).size > MAX_INLINE_NUMBERS
         return self._store(name, value) if is_long else value
 
@@ -138,13 +138,10 @@ class _Writer:
         )
 
     def _data(self, data: Data) -> Source:
-        roles = {
-            role: value[0] if isinstance(value, list) and len(value) == 1 else value
-            for role, value in data.roles().items()
-            if value not in (None, []) and (role, value) != ("missing", "raise")
-        }
-        table = Source(f"table_{self._table(data) + 1}")
-        return Source(f"data_{_position(self.data, Invocation('Data', (table,), roles)) + 1}")
+        call = data_call(f"table_{self._table(data) + 1}", data)
+        if call not in self.data:
+            self.data.append(call)
+        return Source(f"data_{self.data.index(call) + 1}")
 
     def _table(self, data: Data) -> int:
         """Calls share a table if they have a column in common, and agree on every shared name."""
@@ -163,9 +160,3 @@ def _agree(one: Mapping[Any, "pd.Series[Any]"], other: Mapping[Any, "pd.Series[A
 
     shared = ((one[name], column) for name, column in other.items() if name in one)
     return all(ours.equals(theirs) and levels(ours) == levels(theirs) for ours, theirs in shared)
-
-
-def _position(items: list[Invocation], item: Invocation) -> int:
-    if item not in items:
-        items.append(item)
-    return items.index(item)

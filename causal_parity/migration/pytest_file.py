@@ -10,8 +10,8 @@ import numpy as np
 
 from causal_parity.migration.check import LEAST_MARGIN, Figure, figures
 from causal_parity.migration.report import Call
-from causal_parity.migration.source import Invocation, Source, comment, statement
 from causal_parity.migration.translation import Translation
+from causal_parity.reports.source import Invocation, Source, comment, statement
 from causal_parity.stages import GIVEN, Stage
 
 NAME = "test_analysis.py"

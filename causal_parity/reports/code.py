@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from causal_parity.reports.entries import Entry
+from causal_parity.reports.source import Invocation, Source, data_call, statement
 from pyimpl.learners.scikit import ScikitEstimator
 from pyimpl.options import Options
-
-LINE = 88
 
 
 def python_code(entry: Entry, reading: Mapping[str, Any] | None) -> str:
@@ -23,20 +22,18 @@ def python_code(entry: Entry, reading: Mapping[str, Any] | None) -> str:
     if reading:
         imports["causal_parity"].add("read")
         keywords = dict(reading)
-        statements = [_call("frame = read", [repr(keywords.pop("path"))], keywords)]
-
-    roles = {role: _simplest(role, value) for role, value in result.data.roles().items()}
-    chosen = {role: x for role, x in roles.items() if x not in (None, []) or role == "covariates"}
-    if chosen["missing"] == "raise":
-        del chosen["missing"]
-    statements += [_call("data = Data", ["frame"], chosen), f"estimator = {result.estimator!r}"]
+        reader = Invocation("read", (keywords.pop("path"),), keywords)
+        statements = [statement("frame = ", reader, 0)]
+    statements.append(statement("data = ", data_call("frame", result.data), 0))
+    statements.append(statement("estimator = ", result.estimator, 0))
 
     if comparison:
         imports["causal_parity"].add("compare")
-        given = [f"{name}={name}" for name in comparison.given]
+        given = {name: Source(name) for name in comparison.given}
         statements += [f"# `{name}` is what you supplied." for name in comparison.given]
         seeds = {} if comparison.n_seeds is None else {"n_seeds": comparison.n_seeds}
-        statements.append(_call("result = compare", ["estimator", "data", *given], seeds))
+        call = Invocation("compare", (Source("estimator"), Source("data")), given | seeds)
+        statements.append(statement("result = ", call, 0))
     elif "R" in entry.paths:
         imports["rbridge"].add("fit")
         statements.append("result = fit(estimator, data)")
@@ -44,22 +41,6 @@ def python_code(entry: Entry, reading: Mapping[str, Any] | None) -> str:
         statements.append("result = estimator.fit(data)")
     top = [f"from {home} import {', '.join(sorted(imports[home]))}" for home in sorted(imports)]
     return "\n".join([*top, "", *statements, "print(result)"])
-
-
-def _simplest(role: str, value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return value
-    return value[0] if len(value) == 1 and role != "covariates" else list(value)
-
-
-def _call(start: str, arguments: list[str], keywords: Mapping[str, Any]) -> str:
-    parts = [*arguments, *(f"{name}={value!r}" for name, value in keywords.items())]
-    line = f"{start}({', '.join(parts)})"
-    return (
-        line
-        if len(line) <= LINE
-        else "\n    ".join([f"{start}(", *(f"{x}," for x in parts)]) + "\n)"
-    )
 
 
 def _classes(value: Any) -> Iterator[type]:

@@ -62,7 +62,7 @@ def report(
     """A self-contained HTML page about results or comparisons, also written to `path` if given."""
     text = page(table(results, level=level), title)
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
+        Path(path).expanduser().write_text(text, encoding="utf-8")
     return text
 
 

@@ -25,3 +25,9 @@ main <- d[1:6]
 note <- "not a table"
 model <- lm(y ~ age, d)
 save(pilot, main, note, model, file = "workspace.RData")
+
+town <- rep(c("São Paulo", NA, "", "Bern"), 300)
+long <- list(utf8 = town, latin1 = iconv(town, "UTF-8", "latin1"), named = setNames(town, 1:1200))
+long <- structure(c(long, list(y = 1:1200)), class = "data.frame", row.names = c(NA, -1200L))
+saveRDS(long, "long_text.rds", compress = "xz")
+save(long, file = "long_text.RData", compress = "bzip2")

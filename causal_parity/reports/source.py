@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from causal_parity.reports.escape import printable
+from pyimpl.data import Data
 from pyimpl.options import Options
 
 WIDTH = 100
@@ -38,7 +41,18 @@ def comment(text: str, indent: int = 0) -> list[str]:
 
 def changed(options: Options) -> dict[str, Any]:
     """The options that are not at their defaults."""
-    return {name: x for name, x in options.options().items() if x != getattr(type(options), name)}
+    defaults = type(options)
+    return {name: x for name, x in options.options().items() if x != getattr(defaults, name, ...)}
+
+
+def data_call(table: str, data: Data) -> Invocation:
+    """The call that builds `data` from the variable `table`, without the roles that it lacks."""
+    roles = {
+        role: value[0] if isinstance(value, list) and len(value) == 1 else value
+        for role, value in data.roles().items()
+        if value not in (None, []) and (role, value) != ("missing", "raise")
+    }
+    return Invocation("Data", (Source(table),), roles)
 
 
 def _layout(start: str, value: Any, indent: int) -> str:
@@ -74,5 +88,6 @@ def _layout(start: str, value: Any, indent: int) -> str:
 def _atom(value: Any) -> str:
     if isinstance(value, Source):
         return value
+    value = value.item() if isinstance(value, np.generic) else value
     text = repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and not {"'", '"'} & set(value) else text
