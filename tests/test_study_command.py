@@ -69,8 +69,8 @@ def test_a_file_gives_the_study_that_python_gives(path):
     assert table.mse[1] == pytest.approx(study.run(n_jobs=1).table.mse[0], rel=1e-12)
     assert table.mse[3] == pytest.approx(0, abs=1e-20)
 
-    again = pd.read_csv(io.StringIO(run(path, "--format", "csv")))
-    assert list(again.seconds) == pytest.approx(list(table.seconds))  # so nothing was refitted
+    again = pd.read_csv(io.StringIO(run(path, "--format", "CSV")), float_precision="round_trip")
+    assert list(again.seconds) == list(table.seconds)  # so nothing was refitted
     assert set(again.estimator) == {"'=ols"}
     assert "coverage" in run(path, "--plots", path.parent / "plots")
     assert (path.parent / "plots" / "mse.png").read_bytes().startswith(b"\x89PNG")
@@ -88,10 +88,14 @@ def test_a_file_gives_the_study_that_python_gives(path):
         ('outcome = "y"', "", "outcome must be text"),
         ("[50, 80]", "[50, 50]", "Two designs are named"),
         ("[estimators]", "[methods]", r"needs a section \[estimators\]"),
+        ("[50, 80]", "[]", "list n of design 'thesis1' is empty"),
+        ("effect = 1", "read = {seperator = ';'}", "Did you mean 'separator'"),
+        ("effect = [2, 3]", "efect = 2", r"'draw\(efect=2\)' failed on its first draw.*'efect'"),
+        ("mine.py:draw", "own.csv:draw", "own.csv failed: "),
         ("HC3", "HC9", "variance must be"),
     ],
 )
 def test_a_faulty_file_is_refused(path, old, new, message):
     path.write_text(FILE.replace(old, new))
     with pytest.raises(InputError, match=message):
-        read_study(path)
+        read_study(path).run(n_jobs=1)

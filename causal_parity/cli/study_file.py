@@ -55,8 +55,11 @@ def _designs(table: dict[str, Any], folder: Path) -> Iterator[tuple[str, Any]]:
             known = [kind for kind in dir(designs) if specs.exported(designs, kind, designs.Design)]
             raise InputError(f"There is no design {label!r}. {suggest(label, known)}")
     choices = [value if isinstance(value, list) else [value] for value in table.values()]
-    for values in product(*choices):
-        options = dict(zip(table, values, strict=True))
+    for option, values in zip(table, choices, strict=True):
+        if not values:
+            raise InputError(f"The list {option} of design {label!r} is empty. Give it a value.")
+    for chosen in product(*choices):
+        options = dict(zip(table, chosen, strict=True))
         shown = ", ".join(f"{option}={value!r}" for option, value in options.items())
         yield f"{name or label}{f'({shown})' * bool(shown)}", build(**options)
 
@@ -66,7 +69,10 @@ def _function(table: dict[str, Any], folder: Path) -> tuple[str, Callable[..., A
     script, _, name = conform(table.pop("function"), str, "function").rpartition(":")
     if not (folder / script).is_file():
         raise InputError(f'function must be "FILE.py:NAME"; there is no file {script or name!r}.')
-    defined = runpy.run_path(str(folder / script))
+    try:
+        defined = runpy.run_path(str(folder / script))
+    except Exception as error:
+        raise InputError(f"{script} failed: {type(error).__name__}: {error}") from error
     if not callable(function := defined.get(name)):
         raise InputError(f"{script} defines no function {name!r}.")
     return name, lambda **options: partial(function, **options)
@@ -77,7 +83,11 @@ def _planted(table: dict[str, Any], folder: Path) -> tuple[str, Callable[..., An
     path = folder / conform(table.pop("file"), str, "file")
     outcome, treatment = (conform(table.pop(role, None), str, role) for role in ROLES)
     covariates = conform(table.pop("covariates", None), tuple[str, ...], "covariates")
-    frame = files.read(path, [outcome, treatment, *covariates], **table.pop("read", {}))
+    reading = conform(table.pop("read", {}), Table, "read")
+    known = files.read.__kwdefaults__ or {}
+    for option in reading.keys() - known:
+        raise InputError(f"read has no option {option!r}. {suggest(option, known)}")
+    frame = files.read(path, [outcome, treatment, *covariates], **reading)
     missing = table.pop("missing", "raise")
     data = Data(frame, outcome=outcome, treatment=treatment, covariates=covariates, missing=missing)
     return path.stem, partial(designs.PlantedEffect, data=data)

@@ -34,7 +34,8 @@ class StudyResult:
     @classmethod
     def load(cls, store: str | PathLike[str], study: int = -1) -> Self:
         """What a study in the file `store` has finished: by default the latest, even as it runs."""
-        if not Path(store).is_file() or not Path(store).stat().st_size:
+        store = Path(store).expanduser()
+        if not store.is_file() or not store.stat().st_size:
             raise InputError(f"There is no stored study at {store}.")
         with Store.open(store) as stored:
             studies = stored.studies() or [([], 0)]

@@ -65,8 +65,9 @@ class Store:
     @contextmanager
     def open(cls, path: str | PathLike[str] | None) -> Iterator[Self]:
         """The store at `path`, made if there is none; for None, one in memory."""
+        place = ":memory:" if path is None else Path(path).expanduser()
         try:
-            with closing(sqlite3.connect(":memory:" if path is None else Path(path), 60)) as file:
+            with closing(sqlite3.connect(place, 60)) as file:
                 owner, version, n_tables = file.execute(
                     "SELECT *, (SELECT count(*) FROM sqlite_master) "
                     "FROM pragma_application_id, pragma_user_version"

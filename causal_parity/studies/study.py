@@ -99,8 +99,13 @@ class Study(Options):
     def _cells(self) -> list[Cell]:
         cells = []
         for design_name, design in _named(self.designs).items():
+            try:
+                data, truth = _sample(design, self.seed, 0)
+            except Exception as error:
+                raise InputError(
+                    f"Design {design_name!r} failed on its first draw. {_describe(error)}"
+                ) from error
             # What a design draws identifies it better than its name or its code does.
-            data, truth = _sample(design, self.seed, 0)
             drawn = fingerprint([design, data, truth, self.seed, self.level])
             for name, estimator in _named(self.estimators).items():
                 if isinstance(truth, Mapping) and estimator.estimand not in truth:
