@@ -1,12 +1,14 @@
 """Where R is wrong: the right value natively, a warning from the bridge, and "explained"."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rbridge
+from causal_parity import compare
 from parity_tests.cases import check, lalonde
 from pyimpl import Data, EstimationWarning, InputError, Matching
 from rbridge.wrappers.matching_defects import DEFECTS
@@ -186,3 +188,38 @@ def test_both_paths_refuse_what_r_replaces(estimator, weights, message):
     for fit in Matching.fit, rbridge.fit:
         with pytest.raises(InputError, match=message):
             fit(estimator, arrays(Y, D, X, weights=weights))
+
+
+@pytest.mark.parametrize("weights", [[0.5, 2, 0.25], [0.5, 0.5, 0.9]], ids=["short", "lowered"])
+def test_weighted_neighbours_may_use_up_an_arm(weights):
+    data = arrays(Y, D, X, weights=[*weights, 0.5, 0.5, 1, 1])
+    explained("weights", Matching(population=False), data, "standard error")
+
+
+def test_a_column_that_is_constant_on_the_support_lets_no_row_in():
+    data = arrays(Y, D, np.c_[[1, 1, 1, 1, 1, 0, 0], X])
+    r = check(att(common_support=True), data).r
+    assert list(r.dropped.index) == [5, 6]
+
+
+@pytest.mark.r("Matching")
+def test_tiny_random_fits_agree_or_are_explained():
+    verdicts = []
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        n = rng.integers(6, 14)
+        columns = np.c_[rng.random(n) < 0.7, rng.normal(size=n).round(1)]
+        d = rng.permutation(np.r_[0, 0, 1, 1, rng.random(n - 4) < 0.3])
+        weights = [None, rng.uniform(0.5, 3, n), rng.choice([0.5, 1, 1.5], n)][seed % 3]
+        limits = [{"caliper": 1.5}, {"exact": "x1"}, {"restrict": [(0, 1)]}, {}][seed % 4]
+        estimator = Matching(
+            estimand=rng.choice(["ATE", "ATT", "ATC"]),
+            variance_matches=rng.integers(4),
+            population=rng.random() < 0.5,
+            **limits,
+        )
+        with suppress(InputError):
+            data = arrays(rng.normal(size=n), d, columns, weights=weights)
+            verdicts.append(compare(estimator, data).verdict)
+    assert len(verdicts) > 100
+    assert set(verdicts) == {"agrees", "explained"}

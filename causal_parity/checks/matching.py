@@ -80,7 +80,7 @@ def _stages(
     listed = [r.r_output[name][order] - 1 for name in ("focal", "match")]
     yield stage("matched sets", lambda fit: fit.sets.pairs()[:2], listed)
     yield stage("pair weights", lambda fit: fit.sets.pairs()[2], r.r_output["pair_weights"][order])
-    scale = float(np.nan_to_num(python.conditional_std_error))
+    scale = float(np.nan_to_num(python.conditional_std_error) or python.data.y.std())
     if python.estimator.bias_adjust:
         name = "unadjusted estimate"
         yield stage(name, lambda fit: fit.unadjusted_estimate, r.unadjusted_estimate, scale)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.matching import MatchingResult, analysis, variance
-from pyimpl.matching.search import Index
+from pyimpl.matching.search import SLACK, Index
 from pyimpl.matching.sets import MatchSets
 from pyimpl.matching.space import Space
 from pyimpl.runtime import Runtime
@@ -175,17 +175,17 @@ class AsInR:
                 noise = squares / (total - np.bincount(row, w[other] ** 2, n) / total)
                 isolated = variance.outcome_variances(index, rows[total[rows] == 0], y - y.mean())
                 return np.where(total > 0, noise, isolated)
-            totals, arm = space.arm_totals(w), space.treated * 1
-            size = np.minimum(self.spec.variance_matches, totals.min(axis=1))[space.groups]
-            is_short = totals[space.groups, arm] - w < size - 1e-10
-            sums = [np.bincount(row, w[other] * y[other] ** k, n) for k in (0, 1, 2)]
+            arm = space.treated * 1
+            others = space.arm_totals(w)[space.groups, arm] - w
+            is_short = space.supported & (others < variance.neighbours_needed(space) - SLACK)
+            sums = [np.bincount(row, w[other] * y[other] ** k, n) * 1.0 for k in (0, 1, 2)]
             if "isolated" in self.defects:
                 sums[0][is_short] = 0
             else:
                 blocks = 2 * space.groups + arm
                 for k in (0, 1, 2):
                     sums[k][is_short] = np.bincount(blocks, w * y**k)[blocks][is_short]
-                sums[0] += w * is_short
+                sums[0] += is_short * ("whole_arm" in self.defects)
             total, first, second = sums
             noise = (second / total - (first / total) ** 2) * total / (total - 1)
             return np.where(total > 0, noise, 0)

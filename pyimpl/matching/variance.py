@@ -7,9 +7,9 @@ import numpy as np
 from pyimpl import regression
 from pyimpl.arrays import Floats, Ints
 from pyimpl.matching.effects import Effects
-from pyimpl.matching.search import Index
+from pyimpl.matching.search import SLACK, Index
 from pyimpl.matching.sets import MatchSets
-from pyimpl.matching.space import distinct
+from pyimpl.matching.space import Space, distinct
 
 MOST_NEIGHBOURS = 64
 
@@ -34,17 +34,21 @@ def conditional(index: Index, sets: MatchSets, effects: Effects, y: Floats) -> f
     return float((heterogeneity + factors @ noise) / own.sum() ** 2)
 
 
+def neighbours_needed(space: Space) -> Floats:
+    """For each row `variance_matches`, or as in R the whole weight of its group's smaller arm."""
+    smaller = space.arm_totals(space.weights).min(axis=1)
+    whole = np.where(smaller < 1, smaller, np.floor(smaller + SLACK))
+    return np.asarray(np.minimum(space.spec.variance_matches, whole)[space.groups])
+
+
 def own_arm_neighbours(index: Index, rows: Ints) -> MatchSets:
     """Each row together with its `variance_matches` nearest neighbours in its own arm."""
     space = index.space
-    totals, group, treated = (
-        space.arm_totals(space.weights),
-        space.groups[rows],
-        space.treated[rows],
-    )
-    size = np.minimum(space.spec.variance_matches, totals.min(axis=1))[group]
-    need = np.minimum(size + space.weights[rows], totals[group, treated * 1] * (1 - 1e-12))
-    has_others = (space.arm_totals()[group, treated * 1] > 1) & (size > 0)
+    treated, size = space.treated[rows], neighbours_needed(space)[rows]
+    arm = space.groups[rows], treated * 1
+    on_offer = space.arm_totals(space.weights)[arm] * (1 - 1e-12)
+    need = np.minimum(size + space.weights[rows], on_offer)
+    has_others = (space.arm_totals()[arm] > 1) & (size > 0)
     return index.search(rows[has_others], treated[has_others], need[has_others])
 
 

@@ -15,7 +15,9 @@ members <- Filter(function(rows) length(unique(d[rows])) == 2, split(kept, group
 # Look for the inputs that Match mishandles. It stops on a constant column, unless that is zero.
 faults <- c(scale = FALSE, singular = FALSE, near_exact = FALSE, regression = FALSE)
 for (rows in members) {
-  constant <- apply(columns[rows, , drop = FALSE], 2, function(x) all(x == x[1]))
+  constant <- apply(columns[rows, , drop = FALSE], 2, function(x) diff(range(x)) <= 2e-15 * abs(x[1]))
+  # The first column moves as a whole, so that rows outside the support stay outside.
+  if (..common_support.. && constant[1]) columns[, 1] <- columns[, 1] - columns[rows[1], 1]
   columns[rows, constant] <- 0
   part <- columns[rows, , drop = FALSE]
   shares <- w[rows] / sum(w[rows])

@@ -59,6 +59,7 @@ def defects(
     cells = [arms, *data.X[supported][:, layout.exact_columns].T]
     in_cell = pd.Series(weights[supported]).groupby(cells).transform("sum") - weights[supported]
     is_thin = estimator.exact and in_cell.min() < estimator.variance_matches
+    is_restricted = supported[estimator.restrictions(data)[0]].all(axis=0).any()
     bias = estimator.bias_covariates
     width = len(layout.names if bias is None else data.design(bias).names)
     adjusts = estimator.keeps_ties and not estimator.by and weights[matched].sum() >= width
@@ -68,8 +69,10 @@ def defects(
         "regression": adjusts and faults["regression"].item(),
         "unadjusted": estimator.bias_adjust and not adjusts,
         "dropped": is_full and len(matched) < (data.target(estimator.estimand) & supported).sum(),
-        "isolated": is_robust and (estimator.caliper or estimator.restrict or is_thin),
-        "whole_arm": is_robust and others.min() < estimator.variance_matches,
+        "isolated": is_robust and (estimator.caliper or is_restricted or is_thin),
+        "whole_arm": is_robust
+        and data.weights is None
+        and others.min() < estimator.variance_matches,
         "cancellation": is_robust and np.abs(data.y).max() > 1e3 * data.y.std(),
         "weights": is_weighted,
         "paired": not is_full
