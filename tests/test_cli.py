@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -233,6 +234,7 @@ def test_no_word_is_evaluated(nsw, run, code, tmp_path):
         ("nsw.csv --method ols --covariates 'log(educc)'", "Did you mean 'educ'?"),
         ("nsw.csv --method ols --covariates . --exclude agee", "Did you mean 'age'?"),
         ("nsw.csv --method ols --covariates RE78", "'re78' and 'RE78' are the same column"),
+        ("nsw.csv --method ols --covariates '. - age'", "Write --covariates . --exclude"),
         ("nsw.csv --method ols --level 95", "--level must be"),
         ("nsw.csv --method ols --html nsw.csv", "--html must name an .html file"),
         ("nsw.csv --method ols --html none/a.html", "no folder 'none'"),
@@ -287,6 +289,15 @@ def test_any_column_name_works_in_any_role(nsw, run, name):
         [found] = run("estimate odd.csv --method ols --format json", *roles).json()
         assert found["estimate"] == OLS().fit(data_of(nsw, ["age"])).estimate
         assert "\x1b" not in run("estimate odd.csv --method ols", *roles).out
+
+
+def test_a_name_reaches_a_file_whatever_the_locale(nsw):
+    name = "می\u200cدانم"
+    nsw.rename(columns={"re78": name}).to_csv("odd.csv")
+    line = f"estimate odd.csv --outcome {name} --treatment treat --method ols --format csv"
+    command = [sys.executable, "-m", "causal_parity", *line.split()]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert pd.read_csv(io.BytesIO(printed))["outcome"].item() == name
 
 
 def test_no_heading_becomes_part_of_a_formula(nsw, run, tmp_path):

@@ -92,6 +92,8 @@ def test_a_file_gives_the_study_that_python_gives(path):
         ("effect = 1", "read = {seperator = ';'}", "Did you mean 'separator'"),
         ("effect = [2, 3]", "efect = 2", r"'draw\(efect=2\)' failed on its first draw.*'efect'"),
         ("mine.py:draw", "own.csv:draw", "own.csv failed: "),
+        ('HC3)"', 'HC3)"\nseed = 2', "seed is an option of the study"),
+        ("gamma = 0.5", "level = 0.9", "level is an option of the study"),
         ("HC3", "HC9", "variance must be"),
     ],
 )

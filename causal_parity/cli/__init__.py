@@ -47,7 +47,7 @@ def main(words: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {terminal(message)}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(words, prog_name="causal-parity")
     except Exception as error:

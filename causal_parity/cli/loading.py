@@ -54,6 +54,8 @@ def load(
 
     formulas = [term for term in terms if term not in frame]
     if absent := [name for term in formulas for name in terms[term] if name not in frame]:
+        if "." in absent:
+            raise InputError("A formula cannot hold a dot. Write --covariates . --exclude COLUMNS.")
         read(path, [*in_roles, *absent], **settings)  # for its message, which knows every column
     covariates = [unquoted(item) for item in items if item != "."]
     if wants_rest:
@@ -61,7 +63,7 @@ def load(
     data = Data(
         frame,
         covariates=_formula(covariates, formulas) if formulas else covariates,
-        missing=arguments.missing,  # type: ignore[arg-type]
+        missing=arguments.missing.lower(),  # type: ignore[arg-type]
         **roles,
     )
     return data, {"path": path.name, "columns": list(frame.columns), **settings}

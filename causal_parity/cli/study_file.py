@@ -14,9 +14,10 @@ from causal_parity.studies import Study
 from pyimpl import designs
 from pyimpl.data import Data
 from pyimpl.errors import InputError
-from pyimpl.options import conform, suggest
+from pyimpl.options import conform, option_types, suggest
 
 Table = Mapping[str, Any]
+Tables = tuple[Table, ...]
 ROLES = ("outcome", "treatment")
 
 
@@ -31,14 +32,24 @@ def read_study(path: Path) -> Study:
             raise InputError(f"{path.name} needs a section {form}.")
 
     named: dict[str, Any] = {}
-    for table in conform(content.pop("designs"), tuple[Table, ...], "[[designs]]"):
+    tables = content.pop("designs")
+    for table in conform(tables if isinstance(tables, list) else [tables], Tables, "[[designs]]"):
+        _refuse_misplaced(table)
         for name, design in _designs(dict(table), path.parent):
             if named.setdefault(name, design) is not design:
                 raise InputError(f"Two designs are named {name!r}. Give one another name.")
+    _refuse_misplaced(content["estimators"])
     methods = conform(content.pop("estimators"), Mapping[str, str] | tuple[str, ...], "estimators")
     by_name = methods if isinstance(methods, Mapping) else {text: text for text in methods}
     estimators = {name: specs.estimator(text) for name, text in by_name.items()}
     return Study(designs=named, estimators=estimators, **content)
+
+
+def _refuse_misplaced(section: Any) -> None:
+    """In TOML, a line that is added at the end of a file belongs to its last section."""
+    if isinstance(section, Mapping) and "function" not in section:
+        for option in section.keys() & option_types(Study):
+            raise InputError(f"{option} is an option of the study. Put it above every section.")
 
 
 def _designs(table: dict[str, Any], folder: Path) -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 
+IN_WORDS = "\u00a0\u200c\u200d"  # a no-break space, and the joiners of Persian and of emoji
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # after \\, these would be options
@@ -19,7 +20,7 @@ LATEX = str.maketrans(
 
 def printable(text: object) -> str:
     """One line with no control characters, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    return "".join(x if x.isprintable() or x in IN_WORDS else ascii(x)[1:-1] for x in str(text))
 
 
 def terminal(text: object) -> str:
