@@ -8,8 +8,8 @@ import pytest
 from scipy import signal, special, stats
 
 from pyimpl.bart import mixing
-from pyimpl.bart.backfit import Forest
 from pyimpl.bart.chains import BartState, Schedule, advance_bart
+from pyimpl.bart.forest import Forest
 from pyimpl.bart.grid import CONSTANT, Grid, cuts_of
 from pyimpl.bart.masks import blank, padded
 from pyimpl.bart.models import TreePrior, _linear_noise, _noise_scale, sample_bart, sample_bcf

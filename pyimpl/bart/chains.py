@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
-from pyimpl.bart.backfit import Forest, Target, sweep
-from pyimpl.bart.masks import inner, masked_dot, variable
+from pyimpl.bart.backfit import sweep
+from pyimpl.bart.forest import Forest, Target
+from pyimpl.bart.masks import masked_dot
 from pyimpl.bart.probit import redraw_latents
 from pyimpl.bart.terms import EVERY_TREE, NO_TREE, TERM, Terms, add_terms, record, with_room
+from pyimpl.machine import inner_kernel, variable
 from pyimpl.runtime import Runtime, kernel
 
 NOISE_DF = 3.0
@@ -124,12 +126,12 @@ def advance_bcf(
     return terms[:used]
 
 
-@inner
+@inner_kernel
 def _weight(state: BcfState, row: int) -> Any:
     return state.weights[row] if len(state.weights) else np.float32(1)
 
 
-@inner
+@inner_kernel
 def _set_up_moderating(state: BcfState) -> None:
     """Put residual / b and its weights w b² in the scratch rows, then add b τ to the residual."""
     residual, weights, tau = state.scratch[0], state.scratch[1], state.tau[0]
@@ -141,7 +143,7 @@ def _set_up_moderating(state: BcfState) -> None:
         tau[row] = 0
 
 
-@inner
+@inner_kernel
 def _refresh(state: BcfState, room: Terms) -> None:
     """Read y - μ afresh from the trees."""
     forest, mu, zero = state.prognostic, state.scratch, variable(0)
@@ -153,13 +155,13 @@ def _refresh(state: BcfState, room: Terms) -> None:
         state.residual[row] = state.y[row] - mu[0, row]
 
 
-@inner
+@inner_kernel
 def _draw_slope(xx: float, xy: float, noise: float, prior_variance: float, rng: Any) -> float:
     precision = xx / noise + 1 / prior_variance
     return float(xy / noise / precision + rng.standard_normal() / math.sqrt(precision))
 
 
-@inner
+@inner_kernel
 def _redraw_codes(state: BcfState, rng: np.random.Generator) -> None:
     """Regress y - μ, which the residual holds, on τ within each arm."""
     tau, scalars = state.tau[0], state.scalars
@@ -171,7 +173,7 @@ def _redraw_codes(state: BcfState, rng: np.random.Generator) -> None:
         scalars[CONTROL_CODE + arm] = _draw_slope(xx, xy, scalars[NOISE], 0.5, rng)
 
 
-@inner
+@inner_kernel
 def _redraw_scale(state: BcfState, rng: np.random.Generator) -> None:
     """Regress y - b τ on μ, stretch μ by the slope, and make the residual whole again."""
     scalars, mu, rest = state.scalars, state.scratch[0], state.scratch[1]
@@ -190,7 +192,7 @@ def _redraw_scale(state: BcfState, rng: np.random.Generator) -> None:
             state.prognostic.trees[index, k]["value"] *= stretch
 
 
-@inner
+@inner_kernel
 def _draw_noise(forest: Forest, target: Target, scale: float, rng: np.random.Generator) -> float:
     """σ² given the residuals."""
     n_rows, squares = forest.grid.n_rows, 0.0
@@ -202,7 +204,7 @@ def _draw_noise(forest: Forest, target: Target, scale: float, rng: np.random.Gen
     return (NOISE_DF * scale + squares) / (2 * rng.standard_gamma((NOISE_DF + n_rows) / 2))
 
 
-@inner
+@inner_kernel
 def _note(scalars: Floats, row: Floats) -> None:
     for k in range(len(scalars)):
         row[k] = scalars[k]

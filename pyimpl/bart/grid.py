@@ -49,12 +49,12 @@ class Grid(NamedTuple):
         rules = np.full((len(cuts) + 1, n_cuts.max(initial=1)), EVERY_ROW, np.int32)
         masks, used = [pack(np.repeat([[True], [False]], len(X), axis=1))], 2
         for column, (values, points) in enumerate(zip(X.T, cuts, strict=True)):
-            bins = np.searchsorted(points, values).astype(np.uint8)
-            occupied = np.unique(bins)
-            masks.append(pack(bins <= occupied[:, None]))
-            passed = np.searchsorted(occupied, np.arange(len(points)), side="right")
-            rules[column, : len(points)] = np.where(passed, used + passed - 1, NO_ROW)
-            used += len(occupied)
+            values = np.ascontiguousarray(values)
+            n_passing = np.sort(values).searchsorted(points, side="right")
+            _, first, rule = np.unique(n_passing, return_index=True, return_inverse=True)
+            masks.append(pack(values <= points[first, None]))
+            rules[column, : len(points)] = used + rule
+            used += len(first)
         return cls(np.concatenate(masks), rules, n_cuts, len(X))
 
     def with_indicator(self, column: int, value: int) -> Self:

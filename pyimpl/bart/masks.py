@@ -1,7 +1,7 @@
 """Sets of rows as bit masks, and the vector loops over them that Numba cannot write itself.
 
 A mask is uint64 words, padded to whole blocks of `MASK_BLOCK` rows; values are float32, padded to
-whole words. The loops use LLVM's generic vectors, so they compile for any processor.
+whole words.
 """
 
 from typing import Any
@@ -13,20 +13,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pyimpl.arrays import Bools, Floats, Ints
-from pyimpl.runtime import kernel_with
+from pyimpl.machine import aligned_zeros, operands, repeat
 
 WORD = 64
 MASK_BLOCK = 512
 LANES = 16
 _VALUES = ir.VectorType(ir.FloatType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(WORD), MASK_BLOCK // WORD)
-
-# For kernels that only other kernels call. They count no references, which would cost as much as
-# a visit to a small tree, so they must neither allocate nor return an array.
-inner = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-# Passed a bare constant, Numba would compile the callee once more for that very value.
-variable: Any = np.int64
 
 
 def pack(members: Bools) -> Ints:
@@ -39,11 +32,7 @@ def pack(members: Bools) -> Ints:
 
 def blank(*shape: int) -> Floats:
     """Zeros for the loops below: the last axis is padded, and starts on a cache line."""
-    shape = (*shape[:-1], -(-shape[-1] // WORD) * WORD)
-    size = int(np.prod(shape))
-    memory = np.zeros(size + LANES, np.float32)
-    start = -memory.ctypes.data // 4 % LANES
-    return memory[start : start + size].reshape(shape)
+    return aligned_zeros(*shape[:-1], -(-shape[-1] // WORD) * WORD, dtype=np.float32)
 
 
 def padded(values: Floats) -> Floats:
@@ -53,48 +42,14 @@ def padded(values: Floats) -> Floats:
     return copy
 
 
-class _Vectors:
-    """A contiguous array, read and written a vector at a time."""
-
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any, vector: Any) -> None:
-        array = context.make_array(kind)(context, builder, value)
-        self.builder, self.length, self.data, self.vector = (
-            builder,
-            array.nitems,
-            array.data,
-            vector,
-        )
-
-    def _address(self, index: Any) -> Any:
-        return self.builder.gep(self.builder.bitcast(self.data, self.vector.as_pointer()), [index])
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.builder.load(self._address(index), align=2)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self.builder.store(value, self._address(index), align=2)
-
-
-def _over_rows(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
-    """Loop over a mask and some arrays. Yields, for each quarter of a word: its number, which of
-    its rows are in the mask, its position, and the arrays."""
-    mask = _Vectors(context, builder, kinds[0], arguments[0], ir.IntType(LANES))
-    arrays = [
-        _Vectors(context, builder, kind, argument, _VALUES)
-        for kind, argument in zip(kinds[1:], arguments[1:], strict=True)
-        if isinstance(kind, types.Array)
-    ]
-    length = arrays[0].length
-    with cgutils.for_range(builder, builder.udiv(length, length.type(WORD))) as loop:
-        first = builder.mul(loop.index, length.type(WORD // LANES))
+def _over_rows(builder: Any, mask: Any, n_rows: Any) -> Any:
+    """For each quarter of a word: its number, which of its rows are in the mask, and its place."""
+    quarters, flags = mask.view(ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES)
+    with cgutils.for_range(builder, builder.udiv(n_rows, n_rows.type(WORD))) as loop:
+        first = builder.mul(loop.index, n_rows.type(WORD // LANES))
         for quarter in range(WORD // LANES):
-            at = builder.add(first, length.type(quarter))
-            yield (
-                quarter,
-                builder.bitcast(mask[at], ir.VectorType(ir.IntType(1), LANES)),
-                at,
-                arrays,
-            )
+            at = builder.add(first, n_rows.type(quarter))
+            yield quarter, builder.bitcast(quarters[at], flags), at
 
 
 def _lane_total(builder: Any, vector: Any, add: Any) -> Any:
@@ -108,8 +63,9 @@ def _lane_total(builder: Any, vector: Any, add: Any) -> Any:
 
 def _sum_of_products(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     sums = [cgutils.alloca_once_value(builder, _VALUES(None)) for _ in range(WORD // LANES)]
-    for quarter, inside, at, arrays in _over_rows(context, builder, signature.args, arguments):
-        term = arrays[0][at] if len(arrays) == 1 else builder.fmul(arrays[0][at], arrays[1][at])
+    mask, values, *weights = operands(context, builder, signature, arguments, _VALUES)
+    for quarter, inside, at in _over_rows(builder, mask, values.length):
+        term = builder.fmul(values[at], weights[0][at]) if weights else values[at]
         term = builder.select(inside, term, _VALUES(None))
         total = builder.fadd(builder.load(sums[quarter]), term, flags=["nsz"])
         builder.store(total, sums[quarter])
@@ -119,21 +75,14 @@ def _sum_of_products(context: Any, builder: Any, signature: Any, arguments: Any)
 
 
 def _add(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    def spread(amount: Any) -> Any:
-        single = builder.fptrunc(amount, ir.FloatType())
-        first = builder.insert_element(_VALUES(None), single, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-    amounts = [spread(amount) for amount in arguments[2:]]
-    for _, inside, at, (values,) in _over_rows(context, builder, signature.args, arguments):
+    mask, values, *amounts = operands(context, builder, signature, arguments, _VALUES)
+    amounts = [repeat(builder, builder.fptrunc(x, ir.FloatType()), LANES) for x in amounts]
+    for _, inside, at in _over_rows(builder, mask, values.length):
         values[at] = builder.fadd(values[at], builder.select(inside, *amounts))
 
 
 def _split(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    parent, rule, left, right = (
-        _Vectors(context, builder, kind, argument, _WORDS)
-        for kind, argument in zip(signature.args, arguments, strict=True)
-    )
+    parent, rule, left, right = operands(context, builder, signature, arguments, _WORDS)
     count_bits = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(_WORDS, [_WORDS]), f"llvm.ctpop.v{_WORDS.count}i64"
     )

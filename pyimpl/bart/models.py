@@ -7,11 +7,12 @@ import numpy as np
 from scipy import special
 
 from pyimpl.arrays import Bools, Floats
-from pyimpl.bart.backfit import Forest, Target, plant
 from pyimpl.bart.chains import NOISE_DF, BartState, BcfState, Schedule, advance_bart, advance_bcf
+from pyimpl.bart.forest import Forest, Target
 from pyimpl.bart.grid import Grid, cuts_of, level_cuts
 from pyimpl.bart.masks import blank, padded
 from pyimpl.bart.posterior import Posterior
+from pyimpl.bart.prior import plant
 from pyimpl.bart.terms import NO_TREE
 from pyimpl.data import is_binary
 from pyimpl.regression import least_squares

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from pyimpl.arrays import Floats
-from pyimpl.bart.masks import inner
+from pyimpl.machine import inner_kernel
 from pyimpl.runtime import kernel
 
 LIMIT, STEPS = 9.0, 256  # Φ is tabulated on ±LIMIT, at STEPS points per unit
@@ -18,26 +18,26 @@ _KNOTS = np.arange((np.float32(0.5).view(np.int32) >> LOW_BITS) + 2, dtype=np.in
 _QUANTILE = special.ndtri(np.maximum(_KNOTS.view(np.float32), 1e-38, dtype=float)).astype("f4")
 
 
-@inner
+@inner_kernel
 def _between(table: Floats, knot: Any, share: Any) -> Any:
     return table[knot] + share * (table[knot + np.uint64(1)] - table[knot])
 
 
-@inner
+@inner_kernel
 def _cdf(x: float) -> Any:
     position = (min(max(x, -LIMIT), LIMIT) + LIMIT) * STEPS
     knot = int(position)
     return _between(_CDF, np.uint64(knot), position - knot)
 
 
-@inner
+@inner_kernel
 def _quantile(p: float) -> Any:
     bits = np.float32(min(p, 1 - p)).view(np.int32)
     lower = _between(_QUANTILE, np.uint64(bits >> LOW_BITS), (bits % 2**LOW_BITS) / 2**LOW_BITS)
     return np.copysign(lower, p - 0.5)
 
 
-@inner
+@inner_kernel
 def redraw_latents(signs: Floats, latent: Floats, residual: Floats, rng: Any) -> None:
     """Albert and Chib's step: draw N(fit, 1) latents on the side of zero that `signs` gives."""
     for row in range(len(signs)):

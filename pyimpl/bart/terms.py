@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.arrays import Floats, Ints
-from pyimpl.bart.backfit import MAX_NODES, Forest
+from pyimpl.bart.forest import MAX_NODES, Forest
 from pyimpl.bart.grid import CONSTANT, EVERY_ROW, Grid
-from pyimpl.bart.masks import blank, inner, masked_add, split_mask
+from pyimpl.bart.masks import blank, masked_add, split_mask
+from pyimpl.machine import inner_kernel
 from pyimpl.runtime import kernel
 
 TERM = np.dtype(
@@ -45,7 +46,7 @@ def with_room(terms: Terms, used: int, sizes: Ints) -> Terms:
     return longer
 
 
-@inner
+@inner_kernel
 def record(forest: Forest, draw: int, treatment: int, terms: Terms, used: int) -> int:
     """Append the forest's terms. Returns how many are now in use."""
     constant = 0.0
@@ -69,7 +70,7 @@ def record(forest: Forest, draw: int, treatment: int, terms: Terms, used: int) -
     return used + 1
 
 
-@inner
+@inner_kernel
 def add_terms(terms: Terms, grid: Grid, masks: Ints, first: int, fits: Floats) -> None:
     """Add each term to its draw's row of `fits`, which starts at draw `first`."""
     for k in range(len(terms)):

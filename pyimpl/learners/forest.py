@@ -14,7 +14,7 @@ from pyimpl.options import Count, Range
 from pyimpl.runtime import Runtime
 from pyimpl.trees.draws import bootstrap
 from pyimpl.trees.features import rank_features
-from pyimpl.trees.grow import UNLIMITED, Rules, Target, batches, grow
+from pyimpl.trees.grow import UNLIMITED, Rules, Target, batches, grow, require_feasible
 from pyimpl.trees.nodes import Trees, for_kernel, sum_predictions
 
 STORED_BYTES = 2**30
@@ -90,6 +90,7 @@ class _Plan:
     def __init__(self, forest: Forest, training: Training) -> None:
         n_rows, n_columns = training.X.shape
         forest.check_columns(n_columns)
+        require_feasible(forest.n_trees, n_rows)
         self.forest, self.runtime = forest, training.runtime
         self.features = rank_features(training.X, training.runtime, forest.max_bins)
         self.target = Target(for_kernel(training.y))

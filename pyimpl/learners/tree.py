@@ -48,7 +48,7 @@ class Tree(FlexibleLearner):
         min_split, min_bucket = self.sizes()
         rules = Rules(0, min_split, min_bucket, max_depth=self.max_depth, min_squares=hopeless)
         target = Target(y, weights=NOTHING if training.weights is None else for_kernel(w))
-        features = rank_features(X, training.runtime)
+        features = rank_features(training.X, training.runtime)
         tree = SingleTree.grown(features, target, rules, np.ones(len(y), bool))
 
         weight, total, centred = tree.totals(tree.leaves(X), w, w * y, w * (y - mean))

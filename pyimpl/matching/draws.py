@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
+from pyimpl.machine import bare_kernel
 from pyimpl.matching.kernels import Scratch, nearest
 from pyimpl.matching.lanes import SLOTS
 from pyimpl.matching.sets import MatchSets, offsets
-from pyimpl.matching.tree import Tree, kernel, select
+from pyimpl.matching.tree import Tree, select
 from pyimpl.rstream import RStream
 
 if TYPE_CHECKING:
@@ -50,10 +51,8 @@ def draw(index: "Index", rows: Ints, sizes: Ints, stretch: Floats | None = None)
         np.empty(n, dtype=np.int8),
     )
     state, stream = (tree, index.scratch(), members), RStream.seeded(space.spec.seed)
-    queries, chosen = (
-        index.queries(rows, ~space.treated[rows]),
-        np.full((len(rows), sizes.max()), -1),
-    )
+    queries = index.queries(rows, ~space.treated[rows])
+    chosen = np.full((len(rows), sizes.max()), -1)
     rules = space.spec.replacement, bool(np.bincount(space.groups).max() <= MAX_STRIKING_ROWS)
     parts, screen = index.parts(queries, sizes * 1.0)
 
@@ -72,7 +71,7 @@ def draw(index: "Index", rows: Ints, sizes: Ints, stretch: Floats | None = None)
     return MatchSets.from_pairs(rows[unit], chosen[unit, place], space.weights)
 
 
-@kernel
+@bare_kernel
 def _draw(
     tree: Tree,
     scratch: Scratch,
@@ -114,7 +113,7 @@ def _draw(
     return len(queries), used
 
 
-@kernel
+@bare_kernel
 def _strike(
     tree: Tree, members: Members, runs: Ints, n_tied: int, uniforms: Floats, taken: Ints
 ) -> int:
@@ -143,7 +142,7 @@ def _strike(
     return used
 
 
-@kernel
+@bare_kernel
 def _pick(
     tree: Tree, members: Members, runs: Ints, n_tied: int, uniforms: Floats, taken: Ints
 ) -> int:
@@ -161,7 +160,7 @@ def _pick(
     return len(taken)
 
 
-@kernel
+@bare_kernel
 def _take(tree: Tree, members: Members, row: int) -> None:
     """Move a row just past its point's free rows, where adding to the mass puts it back."""
     point = members.point_of[row]

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
+from pyimpl.machine import bare_kernel, inner_kernel
 from pyimpl.matching.lanes import CALIPER, SLOTS, at_most, box_distances, first_bit
-from pyimpl.matching.tree import BITS, Tree, kernel
-from pyimpl.runtime import kernel_with
+from pyimpl.matching.tree import BITS, Tree
 
 FAR = 1e300
-inlined = kernel_with(_nrt=False, forceinline=True)
 
 
 class Scratch(NamedTuple):
@@ -38,7 +37,7 @@ class Found(NamedTuple):
     radius: float
 
 
-@inlined
+@inner_kernel
 def _nearest_slot(distances: Floats, mask: int) -> int:
     best, least = 0, np.inf
     while mask:
@@ -48,7 +47,7 @@ def _nearest_slot(distances: Floats, mask: int) -> int:
     return best
 
 
-@inlined
+@inner_kernel
 def _push(heap: Floats, size: int, distance: float, mass: float) -> None:
     while size and heap[(size - 1) // 2, 0] < distance:
         parent = (size - 1) // 2
@@ -56,7 +55,7 @@ def _push(heap: Floats, size: int, distance: float, mass: float) -> None:
     heap[size, 0], heap[size, 1] = distance, mass
 
 
-@inlined
+@inner_kernel
 def _pop(heap: Floats, last: int) -> None:
     at = 0
     while 2 * at + 1 < last:
@@ -67,7 +66,7 @@ def _pop(heap: Floats, last: int) -> None:
     heap[at, 0], heap[at, 1] = heap[last, 0], heap[last, 1]
 
 
-@inlined
+@inner_kernel
 def _admit(tree: Tree, scratch: Scratch, found: Found, leaf: int, mask: int) -> Found:
     """Take in the slots in `mask` of a leaf whose distances have just been written."""
     n_read, n_best, lacking, radius = found
@@ -89,7 +88,7 @@ def _admit(tree: Tree, scratch: Scratch, found: Found, leaf: int, mask: int) -> 
     return Found(n_read, n_best, lacking, radius)
 
 
-@inlined
+@inner_kernel
 def _write_runs(scratch: Scratch, n_read: int, reach: float, runs: Ints) -> int:
     n_runs = 0
     for i in range(n_read):
@@ -109,7 +108,7 @@ def _write_runs(scratch: Scratch, n_read: int, reach: float, runs: Ints) -> int:
     return n_runs
 
 
-@inlined
+@inner_kernel
 def nearest(
     tree: Tree, scratch: Scratch, query: Ints, need: float, screen: Floats, runs: Ints
 ) -> tuple[int, int]:
@@ -120,10 +119,8 @@ def nearest(
     point, low, last, x = query[0], query[1], query[2] - 1, scratch.x
     for k in range(len(x)):
         x[k] = tree.lows[tree.levels[0] + point // SLOTS, k, point % SLOTS]
-    found, rules = (
-        Found(0, 0, need, FAR),
-        range(tree.ruled_start[point], tree.ruled_start[point + 1]),
-    )
+    found = Found(0, 0, need, FAR)
+    rules = range(tree.ruled_start[point], tree.ruled_start[point + 1])
     for rule in rules:  # each set distance is read as a leaf of one point
         other = tree.ruled[rule]
         if low <= other <= last:
@@ -166,7 +163,7 @@ def nearest(
     return _write_runs(scratch, n_read, found.radius + tree.tolerance, runs), n_opened
 
 
-@kernel
+@bare_kernel
 def search_tree(
     tree: Tree,
     scratch: Scratch,
@@ -190,7 +187,7 @@ def search_tree(
     return len(queries), n_runs, n_opened
 
 
-@kernel
+@bare_kernel
 def search_line(
     x: Floats,
     limit: Floats,

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
+from pyimpl.machine import bare_kernel
 from pyimpl.matching.lanes import SLOTS
 from pyimpl.matching.sets import offsets
-from pyimpl.runtime import Runtime, kernel_with
+from pyimpl.runtime import Runtime
 
 BITS = SLOTS.bit_length() - 1
 TILE = 16  # leaves whose products with a part's queries stay in the cache
-
-# Callers own every buffer, so threads need not queue to count references to shared arrays.
-kernel = kernel_with(_nrt=False)
 
 
 class Tree(NamedTuple):
@@ -126,7 +124,7 @@ def _slotted(rows: Floats) -> Floats:
     return np.ascontiguousarray(padded.reshape(-1, SLOTS, rows.shape[1]).transpose(0, 2, 1))
 
 
-@kernel
+@bare_kernel
 def select(keys: Floats, items: Ints, low: int, high: int, k: int) -> None:
     """Reorder `keys[low:high]`, and `items` with them, to put the k-th key in its sorted place."""
     while high - low > 1:
@@ -154,7 +152,7 @@ def select(keys: Floats, items: Ints, low: int, high: int, k: int) -> None:
             low = below
 
 
-@kernel
+@bare_kernel
 def split(points: Floats, priority: Floats, order: Ints, keys: Floats, cuts: Ints) -> None:
     """For each (low, middle, high), part `order[low:high]` at `middle` along its widest column.
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
-from pyimpl.trees.machine import add_row
-from pyimpl.trees.slots import inner_kernel
+from pyimpl.machine import inner_kernel
+from pyimpl.trees.lanes import add_row
 
 # The terms of a row. The first two do when a row's weight is how often it was drawn.
 WEIGHT, RESPONSE, COUNT, LOW, DOSE, DOSE_SQUARED = range(6)

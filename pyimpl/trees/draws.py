@@ -3,8 +3,8 @@
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
+from pyimpl.machine import inner_kernel
 from pyimpl.runtime import kernel
-from pyimpl.trees.slots import inner_kernel
 
 
 def new_state(random: np.random.Generator, size: int = 1) -> Ints:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyimpl.arrays import Floats, Ints
 from pyimpl.runtime import Runtime
@@ -25,12 +26,16 @@ def rank_features(X: Floats, runtime: Runtime, max_bins: int | None = None) -> F
     codes = np.empty(X.shape[::-1], np.uint32)
 
     def rank(column: int) -> tuple[Floats, Floats]:
-        values, levels, counts = np.unique(X[:, column], return_inverse=True, return_counts=True)
+        x = X[:, column]
+        if len(set(x[:64].tolist())) > 32:
+            values, levels = np.unique(x, return_inverse=True)
+        else:  # NumPy's argsort takes ten times as long as hashing where most values are equal
+            levels, values = pd.factorize(x, sort=True)
         if max_bins is None or len(values) <= max_bins:
             codes[column] = levels
             return values, values
         _, first, merged = np.unique(
-            _bins(values, counts, max_bins), return_index=True, return_inverse=True
+            _bins(values, np.bincount(levels), max_bins), return_index=True, return_inverse=True
         )
         codes[column] = merged[levels]
         return values[first], values[np.append(first[1:], len(values)) - 1]

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Bools, Floats, Ints
-from pyimpl.runtime import kernel_with
+from pyimpl.errors import InputError
+from pyimpl.machine import aligned_zeros, bare_kernel, inner_kernel
 from pyimpl.trees import criteria
 from pyimpl.trees.criteria import NARROW, WIDE
 from pyimpl.trees.draws import draw_next, new_state, poisson
 from pyimpl.trees.features import Features
-from pyimpl.trees.machine import BLOCK
+from pyimpl.trees.lanes import BLOCK
 from pyimpl.trees.nodes import LEAF, NODE, Nodes, Trees
-from pyimpl.trees.slots import PADDING, SLOTS_PER_ROW, assign_slots, inner_kernel
+from pyimpl.trees.slots import PADDING, SLOTS_PER_ROW, assign_slots
 
 BATCH_ROWS = 2**17
+MAX_ROW_TREES = 10**10  # hours of one core, and 11 GB where honest trees are kept
 UNLIMITED = 2**31
 NOTHING = np.empty(0)
 
@@ -58,6 +60,15 @@ class _Scratch(NamedTuple):
     random: Ints
 
 
+def require_feasible(n_trees: int, n_rows: int) -> None:
+    """Refuse a forest past the limit."""
+    if n_trees * n_rows > MAX_ROW_TREES:
+        raise InputError(
+            f"A forest takes at most {MAX_ROW_TREES:,} rows × trees. "
+            f"With {n_rows:,} rows, lower n_trees to {MAX_ROW_TREES // n_rows:,}."
+        )
+
+
 def batches(n_trees: int, n_rows: int) -> list[range]:
     """The trees to grow in one call: enough to outweigh it, and the same on any threads."""
     size = max(1, min(BATCH_ROWS // n_rows, math.ceil(n_trees / 16)))
@@ -81,8 +92,8 @@ def grow(
         keys=np.empty(size + BLOCK, np.uint32),
         slots=np.empty((2, size + BLOCK), np.uint32),
         bitmap=np.empty((2, n_rows // 64 + 2), np.uint64),
-        terms=_aligned_zeros(width * size),
-        sums=_aligned_zeros(width * size * SLOTS_PER_ROW),
+        terms=aligned_zeros(width * size),
+        sums=aligned_zeros(width * size * SLOTS_PER_ROW),
         columns=np.empty(n_columns, np.uint32),
         stack=np.empty((size + 1, 5), np.int64),
         random=np.empty(1, np.uint64),
@@ -94,13 +105,7 @@ def grow(
     return Trees(nodes[: roots[-1]].copy(), roots[:-1])
 
 
-def _aligned_zeros(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no row of terms lies across two."""
-    padded = np.zeros(size + 8)
-    return padded[-padded.ctypes.data % 64 // 8 :]
-
-
-@kernel_with(_nrt=False)
+@bare_kernel
 def _grow_trees(
     features: Features,
     target: Target,

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimpl.arrays import Floats, Ints
+from pyimpl.machine import inner_kernel
 from pyimpl.runtime import Runtime, kernel
 from pyimpl.trees.draws import draw_next, new_state
 from pyimpl.trees.features import Features
 from pyimpl.trees.grow import Rules, Target, batches, grow
 from pyimpl.trees.nodes import LEAF, ROWS_AT_ONCE, Nodes, descend, for_kernel
-from pyimpl.trees.slots import inner_kernel
 
 BLOCK_ROWS = 2**15
 SPLITS, FILLS = 1, 2

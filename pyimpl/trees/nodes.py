@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyimpl.arrays import Floats, Ints
+from pyimpl.machine import inner_kernel
 from pyimpl.runtime import kernel
-from pyimpl.trees.slots import inner_kernel
 
 # A row goes to node `child` if x[column] <= value, and else to the node after that one.
 # A leaf has the column LEAF, and its prediction as its value. Children follow their parents.

@@ -7,14 +7,11 @@ at most `SLOTS_PER_ROW` for each row, some perhaps empty.
 import numpy as np
 
 from pyimpl.arrays import Ints
-from pyimpl.runtime import kernel_with
-from pyimpl.trees.machine import BLOCK, count_below, count_ones
+from pyimpl.machine import inner_kernel
+from pyimpl.trees.lanes import BLOCK, count_below, count_ones
 
 SLOTS_PER_ROW = 2
 PADDING = 2**31 - 1
-
-# Without reference counts (_nrt) a call costs nothing, but the kernel cannot allocate.
-inner_kernel = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 @inner_kernel
