@@ -29,7 +29,7 @@ dependencies:
   - jinja2
   - matplotlib-base
   - python-calamine
-  - rdata
+  - rdata=1.1
   - rpy2
   # Checks
   - ipykernel
