@@ -1,4 +1,4 @@
-"""A Gaussian process for each arm, on scikit-learn's."""
+"""A Gaussian process for each arm."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,8 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, optimize
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct
 
 from pyimpl import inference
 from pyimpl.arrays import Floats, Ints
@@ -25,10 +23,51 @@ PRIOR_SPREAD = 1.0  # of the logarithms of the signal and of each length scale
 
 
 @dataclass(frozen=True, eq=False)
+class _Prior:
+    """The covariance 1 + trend a·b + signal exp(−|(a − b) / lengths|² / 2), and the noise."""
+
+    noise: float
+    trend: float
+    signal: float
+    lengths: Floats
+
+    @classmethod
+    def of(cls, logs: Floats) -> Self:
+        noise, trend, signal = np.exp(logs[:3])
+        return cls(noise, trend, signal, np.exp(logs[3:]))
+
+    def curved(self, A: Floats, B: Floats) -> Floats:
+        U, V = A / self.lengths, B / self.lengths
+        K = U @ V.T
+        K -= (U**2).sum(axis=1, keepdims=True) / 2 - np.log(self.signal)
+        K -= (V**2).sum(axis=1) / 2
+        return np.exp(K, out=K)
+
+    def linear(self, A: Floats, B: Floats) -> Floats:
+        return np.asarray(np.c_[np.ones(len(A)), self.trend * A] @ np.c_[np.ones(len(B)), B].T)
+
+    def __call__(self, A: Floats, B: Floats) -> Floats:
+        K = self.curved(A, B)
+        K += self.linear(A, B)
+        return K
+
+    def variance(self, A: Floats) -> Floats:
+        return np.asarray(1 + self.trend * (A**2).sum(axis=1) + self.signal)
+
+    def factor(self, K: Floats) -> Floats:
+        """The Cholesky factor of `K` plus the noise. It overwrites `K`."""
+        K[np.diag_indices_from(K)] += self.noise
+        return np.linalg.cholesky(K)
+
+
+@dataclass(frozen=True, eq=False)
 class _Arm:
     """The posterior of one arm's mean outcome, less `level` and in units of `scale`."""
 
-    process: Any
+    prior: _Prior
+    rows: Floats
+    factor: Floats
+    weights: Floats
     level: float
     scale: float
 
@@ -36,29 +75,29 @@ class _Arm:
     def fit(cls, Z: Floats, y: Floats, tuning_rows: Ints) -> Self:
         level, scale = float(y.mean()), float(y.std())
         unit = (y - level) / (scale or 1)
-        noise, trend, signal, *lengths = np.exp(_tune(Z[tuning_rows], unit[tuning_rows]))
-        kernel = (
-            ConstantKernel(signal) * RBF(lengths)
-            + ConstantKernel(trend) * DotProduct(0, "fixed")
-            + 1
-        )
-        process = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None)
-        return cls(process.fit(Z, unit), level, scale)
+        prior = _Prior.of(_tune(Z[tuning_rows], unit[tuning_rows]))
+        factor = prior.factor(prior(Z, Z))
+        return cls(prior, Z, factor, linalg.cho_solve((factor.T, False), unit), level, scale)
 
     def mean(self, Z: Floats) -> Floats:
-        return np.asarray(self.level + self.scale * self.process.predict(Z))
+        return self.level + self.scale * (self.prior(Z, self.rows) @ self.weights)
 
     def mean_and_variance(self, Z: Floats) -> Floats:
-        mean, spread = self.process.predict(Z, return_std=True)
-        return np.array([self.level + self.scale * mean, (self.scale * spread) ** 2])
+        shared = self.prior(Z, self.rows)
+        mean = self.level + self.scale * (shared @ self.weights)
+        variance = self.prior.variance(Z) - self._explained(shared.T)
+        return np.array([mean, self.scale**2 * variance.clip(0)])
 
     def variance_of_mean(self, Z: Floats) -> float:
         """The posterior variance of the mean over the rows of `Z`."""
-        kernel, blocks = self.process.kernel_, _blocks(Z)
-        prior = sum(kernel(block, Z).sum() for block in blocks)
-        shared = sum(kernel(self.process.X_train_, block).sum(axis=1) for block in blocks)
-        explained = linalg.solve_triangular(self.process.L_, shared, lower=True)
-        return float(max(prior - explained @ explained, 0) * (self.scale / len(Z)) ** 2)
+        prior = sum(self.prior(block, Z).sum() for block in _blocks(Z))
+        shared = sum(self.prior(block, self.rows).sum(axis=0) for block in _blocks(Z))
+        return float(max(prior - self._explained(shared), 0) * (self.scale / len(Z)) ** 2)
+
+    def _explained(self, shared: Any) -> Any:
+        """What the rows remove of a prior variance, given a column of its covariances with them."""
+        whitened = linalg.solve_triangular(self.factor, shared, lower=True, check_finite=False)
+        return (whitened**2).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +116,6 @@ class _Model:
         return treated[0] - control[0], np.sqrt(treated[1] + control[1])
 
     def _by_blocks(self, function: Callable[[Floats], Floats], X: Floats) -> Floats:
-        if not len(X):  # which scikit-learn refuses
-            return function(np.zeros((1, X.shape[1])))[..., :0]
         with single_threaded_blas():
             parts = self.runtime.map(function, _blocks((X - self.centre) / self.spread))
         return np.concatenate(parts, axis=-1)
@@ -164,10 +201,9 @@ def _tune(Z: Floats, y: Floats) -> Floats:
 
 def negative_log_likelihood(logs: Floats, Z: Floats, y: Floats) -> tuple[float, Floats]:
     """Up to a constant, with its gradient. scikit-learn's needs a rows x rows x columns array."""
-    (noise, trend, signal), U = np.exp(logs[:3]), Z / np.exp(logs[3:])
-    half_squares = (U**2).sum(axis=1) / 2
-    K = signal * np.exp(U @ U.T - half_squares - half_squares[:, None])
-    factor = np.linalg.cholesky(K + trend * (Z @ Z.T) + 1 + noise * np.eye(len(y)))
+    prior = _Prior.of(logs)
+    U, K = Z / prior.lengths, prior.curved(Z, Z)
+    factor = prior.factor(K + prior.linear(Z, Z))
     inverse = linalg.lapack.dpotri(factor, lower=True)[0]
     inverse += np.tril(inverse, -1).T
     weights = inverse @ y
@@ -175,9 +211,9 @@ def negative_log_likelihood(logs: Floats, Z: Floats, y: Floats) -> tuple[float, 
     K *= slope
     by_length = 2 * (K.sum(axis=0) @ U**2 - (U * (K @ U)).sum(axis=0))
     value = y @ weights / 2 + np.log(np.diag(factor)).sum()
-    by_variance = noise * np.trace(slope), trend * np.sum(Z * (slope @ Z)), K.sum()
+    by_variance = prior.noise * np.trace(slope), prior.trend * np.sum(Z * (slope @ Z)), K.sum()
     return float(value), np.r_[by_variance, by_length]
 
 
 def _blocks(Z: Floats) -> list[Floats]:
-    return [Z[start : start + ROWS_AT_ONCE] for start in range(0, len(Z), ROWS_AT_ONCE)]
+    return np.split(Z, range(ROWS_AT_ONCE, len(Z), ROWS_AT_ONCE))

@@ -22,12 +22,22 @@ def test_the_likelihood_and_its_gradient_are_scikit_learns():
     np.testing.assert_allclose(slopes, -gradient)
 
 
-def test_the_average_has_the_variance_of_the_full_posterior():
+def test_the_posterior_is_scikit_learns():
     data = NieWager(n=120).draw().data
     result = GaussianProcess(estimand="ATT").fit(data)
     model, treated = result.model, data.d == 1
     Z = (data.X[treated] - model.centre) / model.spread
-    posterior = sum(a.scale**2 * a.process.predict(Z, return_cov=True)[1] for a in model.arms)
+    means, posterior = [], 0
+    for k, arm in enumerate(model.arms):
+        prior, y = arm.prior, data.y[data.d == k]
+        kernel = prior.signal * RBF(prior.lengths) + prior.trend * DotProduct(0, "fixed") + 1
+        process = GaussianProcessRegressor(
+            kernel, alpha=prior.noise, optimizer=None, normalize_y=True
+        )
+        mean, covariance = process.fit(arm.rows, y).predict(Z, return_cov=True)
+        means, posterior = [*means, mean], posterior + covariance
+    np.testing.assert_allclose(result.cate[treated], means[1] - means[0])
+    assert result.effects(data.frame[:0]).empty
     sampling = result.cate[treated].var() / treated.sum()
     assert result.std_error**2 == pytest.approx(posterior.mean() + sampling)
     np.testing.assert_allclose(result.cate_std_error[treated] ** 2, np.diag(posterior))
