@@ -99,7 +99,7 @@ def balance():
         treated, control, weights = result.sets.pairs_by_arm(data.d == 1)
         pairs = {"treated": treated + 1, "control": control + 1, "weights": weights}
         theirs = r_seconds(table, inputs(data) | pairs, ["Matching"])
-        elapsed = seconds(lambda result=result: result.balance(n_boot=1000))
+        elapsed = seconds(lambda result=result: result.balance(n_bootstrap=1000))
         yield race(f"Balance, 1,000 draws, {name}", "`MatchBalance`", theirs, elapsed, 10)
 
     search = """set.seed(seed)

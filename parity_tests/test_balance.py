@@ -23,8 +23,8 @@ DATA = {"nsw": lalonde, "psid": lambda: lalonde(controls="psid1"), "tied": tied}
 )
 def test_the_table_is_matchbalances(data, options):
     result = Matching(**options).fit(DATA[data]())
-    ours = result.balance(n_boot=100, seed=3)
-    theirs = matching_balance.balance(result, n_boot=100, seed=3)
+    ours = result.balance(n_bootstrap=100, seed=3)
+    theirs = matching_balance.balance(result, n_bootstrap=100, seed=3)
     after = theirs.loc["after"]
     assert after.std_diff_pooled.equals(after.std_diff)  # R repeats it, so pool R's variances
     pooled = after.std_diff * np.sqrt(2 / (1 + 1 / after.var_ratio))

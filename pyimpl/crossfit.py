@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from pyimpl.arrays import Bools, Floats, Ints
-from pyimpl.data import is_binary
+from pyimpl.data import Data, is_binary
 from pyimpl.distribute import distribute
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
 from pyimpl.learners.base import Learner, Training
 from pyimpl.learners.linear import Linear, Logit
+from pyimpl.learners.scikit import LearnerLike, as_learner
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
@@ -33,6 +35,29 @@ class Nuisance:
     weights: Floats | None = None
     clusters: Ints | None = None  # as `Data.clusters`
     scenarios: Sequence[Floats] = ()
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        learner: LearnerLike,
+        data: Data,
+        X: Floats,
+        y: Floats,
+        arm: int | None = None,
+    ) -> Self:
+        """With the weights and clusters of `data`, from all its rows or from those of one `arm`."""
+        ours = as_learner(learner)
+        return cls(
+            name=name,
+            learner=ours,
+            X=X,
+            y=y,
+            binary=ours.classifies(is_binary(y)),
+            rows=None if arm is None else data.d == arm,
+            weights=data.weights,
+            clusters=data.clusters,
+        )
 
     def check(self) -> None:
         """Refuse a learner that does not suit the target or the data."""

@@ -50,9 +50,8 @@ def _by_regression(data: Data, runtime: Runtime) -> tuple[float, float, float]:
         return regression.with_intercept(data.treatments[rows], np.zeros(1))
 
     y = data.y - data.y[0]
-    weights = np.ones(data.n_obs) if data.weights is None else data.weights
     fit = regression.solve(design, y, data.weights, runtime)
     variance, df = sandwich.coefficient_variance(
-        design, y, weights, data.clusters, fit, 1, "HC2", runtime
+        design, y, data.row_weights, data.clusters, fit, 1, "HC2", runtime
     )
     return float(fit.coefficients[1]), variance, df

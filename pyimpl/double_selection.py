@@ -1,5 +1,6 @@
 """Post-double-selection (Belloni, Chernozhukov and Hansen 2014)."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -67,7 +68,7 @@ class DoubleSelection(Estimator[DoubleSelectionResult]):
     covariates in `keep` always enter the final regression. The model has one constant effect.
     """
 
-    keep: tuple[Any, ...] = ()
+    keep: tuple[Hashable, ...] = ()
     penalty_scale: Positive = 1.1
 
     def kept_columns(self, data: Data) -> Bools:

@@ -49,11 +49,10 @@ class Estimator(Options, Generic[ResultType_co]):
         models the treatment takes a known `propensity`: a number, one per row, or a column's name.
         """
         runtime = Runtime.of(n_jobs, progress, client)
-        given = self.check(data, **given)
+        checked = self.check(data, **given)
         with single_threaded_blas():
-            result = self._fit(data, runtime, **given)
-        result.announce()
-        return result
+            result = self._fit(data, runtime, **checked)
+        return result.finished(given)
 
     def check(self, data: Data, **given: Any) -> dict[str, Any]:
         """Refuse data that this specification cannot use. Both paths call it before any work.
@@ -144,6 +143,13 @@ def require_arms(name: Hashable, values: Floats, smallest: int) -> None:
                 f"Column {name!r} has {size} {arm} row(s), and this estimator needs at least "
                 f"{smallest} in each arm. Check its coding and any filter on the rows."
             )
+
+
+def require_folds(data: Data, n_folds: int) -> None:
+    """Refuse more folds than an arm has rows, or than there are clusters."""
+    require_arms(data.treatment, data.d, n_folds)
+    if n_folds > (n_clusters := data.units.max() + 1):
+        raise InputError(f"n_folds={n_folds}, but there are {n_clusters} clusters.")
 
 
 def require_aligned(data: Data, values: Any, name: str) -> None:

@@ -52,7 +52,7 @@ class _Covariance:
     def __call__(self) -> Floats:
         data = self.design.data
         contrasts = np.eye(len(self.fit.kept))[:, _effect_columns(data, self.design.interact)]
-        problem = self.design, data.y - data.y.mean(), _weights(data), data.clusters, self.fit
+        problem = self.design, data.y - data.y.mean(), data.row_weights, data.clusters, self.fit
         with single_threaded_blas():
             return sandwich.covariance(*problem, contrasts, self.kind, Runtime.of(None))[0]
 
@@ -171,7 +171,7 @@ class OLS(Estimator[OLSResult]):
         return {"weights"} if self.variance in ("classical", "HC3") else {"weights", "clusters"}
 
     def _fit(self, data: Data, runtime: Runtime) -> OLSResult:
-        X, p, weights = data.X, len(data.names), _weights(data)
+        X, p, weights = data.X, len(data.names), data.row_weights
         shares = weights * data.target(self.estimand)
         shares /= shares.sum()
         # Measured from a row of the target, a constant centres to zero and a date keeps its digits.
@@ -204,10 +204,6 @@ class OLS(Estimator[OLSResult]):
             centre=origin + shift,
             _covariance=_Covariance(design, fit, self.variance),
         )
-
-
-def _weights(data: Data) -> Floats:
-    return np.ones(data.n_obs) if data.weights is None else data.weights
 
 
 def _effect_columns(data: Data, interact: bool) -> list[int]:

@@ -2,9 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, wraps
 from numbers import Real
 from types import NoneType, UnionType
 from typing import (
@@ -68,6 +68,9 @@ Seed: TypeAlias = (
     Annotated[int, Range(-(2**31) + 1, 2**31 - 1)] | Annotated[tuple[int, ...], RandomState()]
 )
 
+# The arms whose outcome an estimand needs for rows that do not show it.
+IMPUTED_ARMS = {"ATE": (0, 1), "ATT": (0,), "ATC": (1,)}
+
 
 class FrozenDict(dict[Any, Any]):
     """A dict that an immutable, hashable value can hold."""
@@ -91,12 +94,7 @@ class Options:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclasses.dataclass(frozen=True, kw_only=True, repr=False)(cls)
-
-    def __new__(cls, *args: Any, **options: Any) -> Self:
-        known = list(option_types(cls))
-        for name in options.keys() - known:
-            raise InputError(f"{cls.__name__} has no option {name!r}. {suggest(name, known)}")
-        return super().__new__(cls)
+        cls.__init__ = _checking_names(cls.__init__)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         for name, hint in option_types(type(self)).items():
@@ -122,6 +120,20 @@ class Options:
             if getattr(self, field.name) != field.default
         )
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def _checking_names(initialise: Callable[..., None]) -> Callable[..., None]:
+    @wraps(initialise)
+    def checked(self: Any, /, *args: Any, **options: Any) -> None:
+        kind, known = type(self), option_types(type(self))
+        for name in options.keys() - known:
+            raise InputError(f"{kind.__name__} has no option {name!r}. {suggest(name, known)}")
+        for field in dataclasses.fields(kind):
+            if field.default is dataclasses.MISSING and field.name not in options:
+                raise InputError(f"{kind.__name__} needs the option {field.name}=.")
+        initialise(self, *args, **options)
+
+    return checked
 
 
 def option_types(cls: Any) -> dict[str, Any]:

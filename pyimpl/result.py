@@ -4,10 +4,10 @@ import html
 import math
 import textwrap
 import warnings
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,7 @@ class Result:
     df: float = math.inf  # of the t distribution behind tests and intervals
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()  # the names of what the caller supplied, such as "propensity"
     source: str = "Python"
     r_output: dict[str, Any] = field(default_factory=dict)  # all that the R code returned
 
@@ -167,9 +168,10 @@ class Result:
             "\n".join([f"{title}, in {self.source}", "", shown.to_string(index=False), "", *lines])
         )
 
-    def announce(self) -> None:
-        """Warn the caller of `fit` about each caution, and refuse to hand over a non-number."""
-        is_explained = np.isfinite(self.std_error).all() or self.notes or self.cautions
+    def finished(self, given: Mapping[str, Any]) -> Self:
+        """What `fit` hands over: never a non-number without its reason. Cautions are warned."""
+        remarks = " ".join(self.notes + self.cautions)
+        is_explained = np.isfinite(self.std_error).all() or "standard error" in remarks
         if not (np.isfinite(self.estimate).all() and is_explained):
             raise InputError(
                 f"{self.estimator!r} has no finite estimate and standard error on these data. "
@@ -177,6 +179,8 @@ class Result:
             )
         for caution in self.cautions:
             warnings.warn(caution, EstimationWarning, stacklevel=3)
+        names = tuple(name for name, value in given.items() if not isinstance(value, bool | None))
+        return replace(self, given=names) if names else self
 
     def _facts(self) -> dict[str, str]:
         """The lines of `summary` below its table. Subclasses add theirs."""
@@ -190,6 +194,7 @@ class Result:
             "Weights": "" if data.weights is None else str(data.weights_name),
             "Clusters": ", ".join(map(str, data.cluster_names)),
             "Instruments": ", ".join(map(str, data.instrument_names)),
+            "Given": ", ".join(self.given),
         }
         return {name: value for name, value in facts.items() if value}
 

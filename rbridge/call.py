@@ -50,8 +50,7 @@ def fit(
     reply = _run(call.code, call.arrays, call.packages, n_jobs, timeout)
     source = worker.describe(reply.versions)
     result = replace(call.read(reply.value), source=source, r_output=reply.value)
-    result.announce()
-    return result
+    return result.finished(given)
 
 
 def script(

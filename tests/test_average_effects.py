@@ -21,7 +21,7 @@ from pyimpl import (
     PlugIn,
 )
 from pyimpl.designs import ThesisExample3
-from pyimpl.learners import Forest, Linear, Logit, Sieve, Smoother, smoother
+from pyimpl.learners import Forest, Linear, Logit, Sieve, Smoother, kernel_sums, smoother
 from pyimpl.regression import SERIAL
 
 PARAMETRIC = {"outcome_learner": Linear(), "treatment_learner": Logit()}
@@ -277,8 +277,67 @@ def test_the_bandwidth_search_has_the_right_gradient_and_drops_noise():
 
 
 def test_a_remote_row_leans_on_its_nearest_neighbour():
-    kernel = smoother.Kernel(np.array([[0.0], [1.0]]), np.array([0.01]), SERIAL)
+    kernel = kernel_sums.Kernel(np.array([[0.0], [1.0]]), np.array([0.01]), SERIAL)
     assert kernel.smooth(np.array([5.0, 7.0]), np.array([[1e6], [-1e6]]))[0].tolist() == [7, 5]
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "bandwidth"), [(1, 0.01), (1, 0.3), (1, 500), (2, 0.1), (2, 1)]
+)
+def test_factored_sums_are_those_over_all_pairs(n_columns, bandwidth):
+    rng = np.random.default_rng(0)
+    X, at = rng.standard_t(3, size=(2, 1500, n_columns))
+    if n_columns > 1:
+        X, at = X.round(), at.round()
+    at[0], (y, shares), widths = 1e3, rng.random((2, 1500)), np.full(n_columns, bandwidth)
+    kernel = kernel_sums.Kernel(X, widths, SERIAL)
+    for points, own in [(at, None), (X, np.arange(1500))]:
+        assert kernel_sums._factors(kernel.scaled(points), kernel.Z) is not None
+        exponents = -0.5 * (((points[:, None] - X) / bandwidth) ** 2).sum(axis=2)
+        if own is not None:
+            exponents[own, own] = -np.inf
+        weights = special.softmax(exponents, axis=1)
+        means, lent = kernel.smooth(y, points, shares, own)
+        assert means == pytest.approx(weights @ y, abs=1e-10)
+        assert lent == pytest.approx(shares @ weights, abs=1e-10)
+
+
+def test_points_that_are_all_remote_lean_on_their_nearest_rows():
+    X = np.linspace(0, 1, 1500)[:, None]
+    kernel = kernel_sums.Kernel(X, np.array([0.01]), SERIAL)
+    means, lent = kernel.smooth(X[:, 0], X + 100, np.ones(1500))
+    assert (means, lent[-1]) == (pytest.approx(1), pytest.approx(1500))
+
+
+def test_factored_sums_find_the_same_bandwidths(monkeypatch):
+    estimator, data = KernelRegression(on="propensity"), data_of(frame(2400))
+    factored = estimator.fit(data)
+    monkeypatch.setattr(kernel_sums, "PAIRS_PER_ROW", np.inf)
+    by_pairs = estimator.fit(data)
+    assert (factored.estimate, factored.std_error) == figures(by_pairs)
+    np.testing.assert_allclose(factored.bandwidths, by_pairs.bandwidths, rtol=1e-6)
+
+
+def test_only_rows_that_must_be_weighed_in_pairs_are_limited_to_250_000():
+    rows = frame(250_001)
+    with pytest.raises(InputError, match="at most 250,000"):
+        KernelRegression().check(data_of(rows))
+    KernelRegression().check(data_of(rows.round()))
+    KernelRegression(on="propensity").check(data_of(rows))
+
+
+def test_bandwidths_of_other_covariates_are_refused():
+    result = KernelRegression(bandwidth=1).fit(data_of(frame()))
+    again = KernelRegression().fit(result.data, bandwidths=result.bandwidths)
+    assert again.estimate == result.estimate
+    with pytest.raises(InputError, match="must have the rows"):
+        KernelRegression().fit(result.data, bandwidths=result.bandwidths[::-1])
+
+
+def test_g_computation_takes_covariates_of_its_own():
+    own = G_COMPUTATION.replace(outcome_covariates="a + I(b^2)").fit(data_of(frame()))
+    plain = G_COMPUTATION.fit(data_of(frame(), covariates="a + I(b^2)"))
+    assert (own.estimate, own.std_error) == figures(plain)
 
 
 @pytest.mark.parametrize("estimator", [OLS(), IPW(), AIPW()], ids=repr)
@@ -335,6 +394,8 @@ def test_refusals(estimator, change, roles, message):
         lambda: AIPW(estimand="ATO"),
         lambda: DoubleSelection(estimand="ATT"),
         lambda: KernelRegression(propensity="e"),
+        lambda: IPW(propensity="e", treatment_learner=Sieve()),
+        lambda: AIPW(propensity="e", treatment_covariates=["a"]),
         lambda: AIPW().fit(data_of(frame()), predictions={"outcome": np.zeros(400)}),
         lambda: AIPW().fit(data_of(frame()), predictions={"treatment": np.zeros(3)}),
         lambda: KernelRegression().fit(data_of(frame()), bandwidths=[1, 2]),
@@ -346,6 +407,12 @@ def test_bad_options(build):
 
 
 def test_cautions():
+    few_treated = data_of(frame().assign(d=lambda rows: 1 * (rows.index < 19)))
+    for estimator in [AIPW(), TMLE(**PARAMETRIC), G_COMPUTATION]:
+        with pytest.warns(EstimationWarning, match="outcome_1 fits 4 coefficients to 19 rows"):
+            estimator.fit(few_treated)
+    with pytest.warns(EstimationWarning, match="Smoothing over 8 covariates"):
+        KernelRegression(bandwidth=1).fit(ThesisExample3(n=100, p=8).draw().data)
     with pytest.warns(EstimationWarning, match="smoothing bias"):
         KernelRegression(bias_adjust=False).fit(data_of(frame()))
     with pytest.warns(EstimationWarning, match="overfits"):

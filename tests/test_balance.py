@@ -79,14 +79,14 @@ def test_the_origin_of_a_covariate_changes_only_its_means():
 
 
 def test_the_bootstrap_finds_a_gap_and_skips_binary_columns():
-    p_values = balance(sample(), n_boot=200).loc["before"].ks_p_value
+    p_values = balance(sample(), n_bootstrap=200).loc["before"].ks_p_value
     assert p_values["x"] == 0
     assert p_values["$k$"] > 0.05
     assert np.isnan(p_values["b"])
 
 
 @pytest.mark.parametrize(
-    "weights", [np.ones(3), -np.ones(400), np.zeros(400), "w", pd.Series(np.ones(400))[::-1]]
+    "weights", [np.ones(3), -np.ones(400), np.zeros(400), ["w"], pd.Series(np.ones(400))[::-1]]
 )
 def test_bad_weights(weights):
     with pytest.raises(InputError, match="weights"):
@@ -104,7 +104,7 @@ def test_the_love_plot():
 
 
 def test_a_plot_without_matplotlib_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"causal-parity\[plot\]"):
         love_plot(balance(sample()))
 

@@ -274,3 +274,19 @@ def test_plots():
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_dmls_weights_are_clipped_at_both_ends_as_its_fit_is():
+    data = confounded()
+    e = np.where(np.arange(data.n_obs) % 2, 0.5, 0.001)
+    weights = DML(estimand="ATT", **LINEAR).fit(data, propensity=e).weights[data.d == 0]
+    assert weights.min() / weights.max() == pytest.approx(0.01 / 0.99)
+
+
+def test_a_benchmark_that_would_measure_something_else_is_refused():
+    data = confounded(covariates=["a", "b", "w"])
+    for estimator in [AIPW(), DML(**LINEAR)]:
+        with pytest.raises(InputError, match="was given its propensity"):
+            estimator.fit(data, propensity=0.5).sensitivity().benchmark("a")
+    with pytest.raises(InputError, match="Name it in keep"):
+        DoubleSelection().fit(data).sensitivity().benchmark("w")

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -275,3 +276,9 @@ def test_an_arm_in_a_single_cluster_is_refused(name):
     frame = plain.frame.assign(state=np.where(plain.d, -1, np.arange(N) % 30))
     with pytest.raises(InputError, match=r"one cluster|cannot honour clusters"):
         ESTIMATORS[name].fit(Data(frame, **plain.roles() | {"cluster": "state"}))
+
+
+def test_an_unrelated_note_does_not_excuse_a_missing_standard_error():
+    result = replace(baseline("OLS"), std_error=np.nan, notes=("Left out as collinear: x1.",))
+    with pytest.raises(InputError, match="no finite estimate and standard error"):
+        result.finished({})

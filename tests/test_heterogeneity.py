@@ -15,6 +15,7 @@ from pyimpl import (
     DRLearner,
     GaussianProcess,
     InputError,
+    IPWLearner,
     Matching,
     TLearner,
 )
@@ -181,3 +182,14 @@ def test_groups_of_numbers_and_of_text():
 def test_bad_input(attempt, message):
     with pytest.raises(InputError, match=message):
         attempt(PARAMETRIC.fit(sample()))
+
+
+def test_refits_keep_a_known_propensity():
+    data, estimator = sample(), IPWLearner(treatment_learner=Logit(), final_learner=Linear())
+    result = estimator.fit(data, propensity=0.3)
+    assert "Given: propensity" in result.summary()
+    np.testing.assert_array_equal(result.evidence.d_residuals, data.d - 0.3)
+    result.calibration()
+    judged, effects = result._halves[0]
+    refit = estimator.fit(data.subset(~judged), propensity=0.3)
+    np.testing.assert_array_equal(effects, refit.predict(data.frame[judged]))

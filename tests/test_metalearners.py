@@ -211,3 +211,22 @@ def test_poor_overlap_is_warned():
 def test_bad_input(attempt, message):
     with pytest.raises(InputError, match=message):
         attempt()
+
+
+@pytest.mark.filterwarnings("error::pyimpl.EstimationWarning")
+@pytest.mark.parametrize(("estimand", "target"), [("ATT", 1), ("ATC", 0)])
+def test_the_average_clips_only_the_end_that_it_divides_by(estimand, target):
+    # The target arm has 1 in 500 rows where x is 0, and half where it is 1. There is no effect.
+    x = np.repeat([0, 1], [2500, 10])
+    is_target = np.r_[np.arange(2500) < 5, np.arange(10) < 5]
+    chance = np.where(x, 0.5, 0.002)
+    data = Data.from_arrays(10 * x, is_target == target, x)
+    estimator = build(IPWLearner, estimand=estimand)
+    result = estimator.fit(data, propensity=chance if target else 1 - chance)
+    assert (result.estimate, result.n_clipped) == (pytest.approx(0, abs=1e-9), 0)
+
+
+def test_labelled_folds_in_another_order_are_refused():
+    data = sample()
+    with pytest.raises(InputError, match="another index"):
+        build(TLearner).fit(data, folds=(data.index.to_series() // 80)[::-1])

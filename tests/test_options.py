@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from pyimpl import DML, OLS, InputError, Matching, learners
+from pyimpl.designs import PlantedEffect
 
 NAMES = {"OLS": OLS, "DML": DML, "Matching": Matching, "Forest": learners.Forest}
 
@@ -61,3 +62,8 @@ def test_the_callers_containers_are_copied():
 def test_invalid_options(options, message):
     with pytest.raises(InputError, match=message):
         DML(**options)
+
+
+def test_a_missing_option_is_named():
+    with pytest.raises(InputError, match="PlantedEffect needs the option data="):
+        PlantedEffect(effect=1)

@@ -14,7 +14,7 @@ from pyimpl.designs.base import Draw, Entropy
 from pyimpl.errors import InputError
 from pyimpl.estimator import require_arms
 from pyimpl.learners.forest import Forest
-from pyimpl.learners.scikit import LearnerLike, as_learner
+from pyimpl.learners.scikit import LearnerLike
 from pyimpl.options import Clip, Estimand, Options, Range, conform
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
@@ -86,8 +86,8 @@ class PlantedEffect(Options):
         cate = np.asarray(planted, dtype=np.float64)
         if cate.shape not in ((), data.y.shape) or not np.isfinite(cate).all():
             raise InputError("PlantedEffect: effect must give one finite number for each row.")
-        propensity = self._learn("the treatment", self.treatment_learner, data.d, None)
-        baseline = self._learn("the outcome", self.outcome_learner, data.y, controls)
+        propensity = self._learn("the treatment", self.treatment_learner, data.d)
+        baseline = self._learn("the outcome", self.outcome_learner, data.y, arm=0)
         if is_binary(data.y):  # make room for the effect, so that it is the one asked for
             if np.abs(cate).max() > 1:
                 raise InputError("PlantedEffect: on a 0/1 outcome, effect must lie from -1 to 1.")
@@ -100,10 +100,8 @@ class PlantedEffect(Options):
             residuals - residuals.mean(),
         )
 
-    def _learn(self, name: str, chosen: LearnerLike, y: Floats, rows: Any) -> Floats:
-        learner, X = as_learner(chosen), self.data.X
-        binary = learner.classifies(is_binary(y))
-        nuisance = Nuisance(name=name, learner=learner, X=X, y=y, binary=binary, rows=rows)
+    def _learn(self, name: str, learner: LearnerLike, y: Floats, arm: int | None = None) -> Floats:
+        nuisance = Nuisance.of(name, learner, self.data, self.data.X, y, arm)
         nuisance.check()
         training = nuisance.training(np.arange(len(y)), RStream.seeded(0), Runtime.of(None))
-        return learner.fit_predict(training, X)
+        return nuisance.learner.fit_predict(training, self.data.X)

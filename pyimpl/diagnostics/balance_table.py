@@ -28,16 +28,16 @@ def balance(
     weights: Any = None,
     covariates: str | Sequence[Hashable] | None = None,
     *,
-    n_boot: int = 0,
+    n_bootstrap: int = 0,
     seed: Seed = 0,
 ) -> pd.DataFrame:
     """Each covariate's balance "before", and "after" under one of `weights` for each row.
 
     The columns are those of R's `MatchBalance`; `docs/matching.md` defines them. `covariates`
-    replaces those of `data`. `n_boot` draws give the KS test's p-value, for unweighted rows.
+    replaces those of `data`. `n_bootstrap` draws give the KS test's p-value, for unweighted rows.
     Negative weights, such as a regression implies, leave the eQQ and eCDF columns missing.
     """
-    table = _Table(data, covariates, n_boot, seed)
+    table = _Table(data, covariates, n_bootstrap, seed)
     if weights is not None:
         table.add_weighted("after", _row_weights(data, weights))
     return table.frame()
@@ -47,18 +47,18 @@ def matched_balance(
     data: Data,
     sets: "MatchSets",
     covariates: str | Sequence[Hashable] | None,
-    n_boot: int,
+    n_bootstrap: int,
     seed: Seed,
 ) -> pd.DataFrame:
     """The same table, with "after" taken over the pairs of a matching."""
-    table = _Table(data, covariates, n_boot, seed)
+    table = _Table(data, covariates, n_bootstrap, seed)
     table.add_matched(sets)
     return table.frame()
 
 
 class _Table:
     def __init__(
-        self, data: Data, covariates: str | Sequence[Hashable] | None, n_boot: int, seed: Seed
+        self, data: Data, covariates: str | Sequence[Hashable] | None, n_bootstrap: int, seed: Seed
     ) -> None:
         if not isinstance(data, Data):
             raise InputError("balance takes a pyimpl.Data. For a matching, use result.balance().")
@@ -66,7 +66,7 @@ class _Table:
         design = data if covariates is None else data.design(covariates)
         if not design.names or np.isnan(design.X).any():
             raise InputError("Balance needs at least one covariate, and no missing values in any.")
-        self.n_boot = conform(n_boot, Draws, "n_boot")
+        self.n_bootstrap = conform(n_bootstrap, Draws, "n_bootstrap")
         self.stream = RStream.seeded(conform(seed, Seed, "seed"))
         self.names, self.treated = design.names, data.d == 1
         self.columns = [Column(values) for values in design.X.T]
@@ -110,25 +110,27 @@ class _Table:
             noise = float(own**2 @ (gaps**2 + matches.squares / matches.weight))
             row = _compare_means(column, means, variances, noise, size - 1)
             rows.append(row | column.gaps(by_arm * counts, True))
-        if self.n_boot and counts.sum() > MAX_RESAMPLED:
+        if self.n_bootstrap and counts.sum() > MAX_RESAMPLED:
             raise InputError(
                 f"Ties make {sets.sizes.sum():,} pairs, too many to resample (the limit is "
-                f'{MAX_RESAMPLED // 2:,}). Use n_boot=0, or match with ties="random".'
+                f'{MAX_RESAMPLED // 2:,}). Use n_bootstrap=0, or match with ties="random".'
             )
-        self._add("after", rows, sets.pairs_by_arm(self.treated)[:2] if self.n_boot else None)
+        self._add("after", rows, sets.pairs_by_arm(self.treated)[:2] if self.n_bootstrap else None)
 
     def frame(self) -> pd.DataFrame:
         table = pd.concat(self.samples, names=["sample", "covariate"])
-        return table if self.n_boot else table.drop(columns="ks_p_value")
+        return table if self.n_bootstrap else table.drop(columns="ks_p_value")
 
     def _add(
         self, sample: str, rows: list[dict[str, float]], arms: tuple[Ints, ...] | None
     ) -> None:
         table = pd.DataFrame(rows, index=list(self.names)).assign(ks_p_value=np.nan)
         tested = [k for k, column in enumerate(self.columns) if len(column.distinct) > 2]
-        if self.n_boot and arms is not None and tested:
+        if self.n_bootstrap and arms is not None and tested:
             columns, observed = [self.columns[k] for k in tested], table["ks"].to_numpy()[tested]
-            table.iloc[tested, -1] = ks_p_values(columns, observed, arms, self.n_boot, self.stream)
+            table.iloc[tested, -1] = ks_p_values(
+                columns, observed, arms, self.n_bootstrap, self.stream
+            )
         self.samples[sample] = table
 
 

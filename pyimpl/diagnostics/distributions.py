@@ -51,7 +51,11 @@ class Column:
 
 
 def ks_p_values(
-    columns: Sequence[Column], observed: Floats, arms: Sequence[Ints], n_boot: int, stream: RStream
+    columns: Sequence[Column],
+    observed: Floats,
+    arms: Sequence[Ints],
+    n_bootstrap: int,
+    stream: RStream,
 ) -> Floats:
     """The share of resamples of the pooled `arms` whose KS statistic reaches the observed one.
 
@@ -65,11 +69,11 @@ def ks_p_values(
         lasts.append(np.append(np.diff(values[order]) != 0, True))
     layout = pool.astype(np.uint32), len(arms[0]), orders, np.array(lasts)
     reached, batch = np.zeros(len(columns)), max(BATCH_DRAWS // len(pool), 1)
-    for done in range(0, n_boot, batch):
-        draws = stream.sample(len(pool), min(batch, n_boot - done) * len(pool), replace=True)
+    for done in range(0, n_bootstrap, batch):
+        draws = stream.sample(len(pool), min(batch, n_bootstrap - done) * len(pool), replace=True)
         statistics = _resampled(draws.reshape(-1, len(pool)), *layout)
         reached += (statistics >= observed - 2.0**-26).sum(axis=0)
-    return reached / n_boot
+    return reached / n_bootstrap
 
 
 @kernel

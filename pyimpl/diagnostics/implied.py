@@ -19,10 +19,6 @@ def has_two_arms(data: Data) -> bool:
     return len(data.treatment_names) == 1 and not data.instrument_names and is_binary(data.d)
 
 
-def sampling_weights(data: Data) -> Floats:
-    return np.ones(data.n_obs) if data.weights is None else data.weights
-
-
 def own_propensity(result: Result) -> Floats | None:
     """The estimator's probabilities of treatment, averaged over its repeats, if it has any."""
     e: Any = getattr(result, "propensity", None)
@@ -31,12 +27,18 @@ def own_propensity(result: Result) -> Floats | None:
     return np.asarray(e.reshape(result.n_obs, -1).mean(axis=1))
 
 
+def as_clipped(result: Result, e: Floats, least_clip: float = 0.0) -> Floats:
+    """`e`, clipped as the result's estimator clips. DML clips both ends for any estimand."""
+    estimator = result.estimator
+    clip = getattr(result, "clip", None) or estimator.options().get("clip") or least_clip
+    ends = "ATE" if type(estimator).__name__ == "DML" else estimator.estimand
+    return np.clip(e, *balancing.propensity_bounds(ends, clip))
+
+
 def inverse_propensity_weights(result: Result, e: Floats, least_clip: float = 0.0) -> Floats:
-    """The balancing weights of the result's estimand, clipped as its estimator clips."""
-    estimand = result.estimator.estimand
-    clip = getattr(result, "clip", None) or result.estimator.options().get("clip") or least_clip
-    e = np.clip(e, *balancing.propensity_bounds(estimand, clip))
-    return sampling_weights(result.data) * balancing.row_weights(e, result.data.d, estimand)
+    """The balancing weights of the result's estimand."""
+    data, e = result.data, as_clipped(result, e, least_clip)
+    return data.row_weights * balancing.row_weights(e, data.d, result.estimator.estimand)
 
 
 @single_threaded_blas()
@@ -45,7 +47,7 @@ def implied_weights(result: Any) -> Floats | None:
     data, name = result.data, type(result.estimator).__name__
     if not has_two_arms(data):
         return None
-    w, sign, e = sampling_weights(data), 2 * data.d - 1, own_propensity(result)
+    w, sign, e = data.row_weights, 2 * data.d - 1, own_propensity(result)
     if name == "DifferenceInMeans":
         weights = w
     elif name == "KernelRegression":
@@ -81,15 +83,13 @@ def _arm_regression_weights(data: Data, estimand: Any) -> Floats:
 
     See Chattopadhyay and Zubizarreta (2023).
     """
-    w, weights = sampling_weights(data), np.empty(data.n_obs)
+    w, weights = data.row_weights, np.empty(data.n_obs)
     target = w * data.target(estimand)
     for arm in (0, 1):
         rows = np.flatnonzero(data.d == arm)
         model = regression.least_squares(data.X, data.y[rows], w[rows], among=rows)
-        point, whitener = (
-            np.r_[1, target @ data.X / target.sum() - model.centre],
-            model.solution.whitener,
-        )
+        point = np.r_[1, target @ data.X / target.sum() - model.centre]
+        whitener = model.solution.whitener
         direction = whitener @ (point @ whitener)
         weights[rows] = w[rows] * (direction[0] + (data.X[rows] - model.centre) @ direction[1:])
     return weights

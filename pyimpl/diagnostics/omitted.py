@@ -10,7 +10,7 @@ from pyimpl import balancing, inference, regression
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.diagnostics.confounding import Sensitivity, strength
-from pyimpl.diagnostics.implied import sampling_weights
+from pyimpl.diagnostics.implied import as_clipped
 from pyimpl.dml import scores
 from pyimpl.errors import InputError
 from pyimpl.result import critical_value
@@ -35,7 +35,7 @@ class RegressionSensitivity(Sensitivity):
     @single_threaded_blas()
     def _regress(self, left_out: list[int]) -> Residuals:
         result: Any = self.result
-        data, w = result.data, sampling_weights(result.data)
+        data, w = result.data, result.data.row_weights
         used = getattr(result, "is_selected", np.ones(len(data.names), bool)).copy()
         used[left_out] = False
         X = data.X[:, used]
@@ -54,9 +54,8 @@ class RegressionSensitivity(Sensitivity):
         if df < 2:
             raise InputError("The regression has no degree of freedom left for a confounder.")
         critical = critical_value(self.level, min(max(self.result.df, 1), df - 1))
-        return (outcome / treatment) ** 0.5, critical * self.result.std_error * (
-            df / (df - 1)
-        ) ** 0.5
+        half_width = critical * self.result.std_error * (df / (df - 1)) ** 0.5
+        return (outcome / treatment) ** 0.5, half_width
 
     def _bound(self, outcome_r2: Any, treatment_r2: Any, side: int) -> tuple[Any, Any]:
         bias, half_width = self._scales
@@ -69,6 +68,9 @@ class RegressionSensitivity(Sensitivity):
         return min(share, share * bias**2 / (share * bias**2 + half_width**2 or 1))
 
     def _shares_like(self, columns: list[int]) -> Callable[[float], tuple[float, float]]:
+        is_selected = getattr(self.result, "is_selected", None)
+        if is_selected is not None and not is_selected[columns].any():
+            raise InputError("A benchmark must be in the regression. Name it in keep, and refit.")
         full, short = self._residuals, self._regress(columns)
         # Cohen's f²: the covariates' partial R² over its complement.
         on_outcome = max(short.outcome / full.outcome - 1, 0)
@@ -86,9 +88,8 @@ class RegressionSensitivity(Sensitivity):
 
 
 class Moments(NamedTuple):
-    """One split's estimate, the variances σ² and ν², and how the two estimates' errors covary."""
+    """One split's variances σ² and ν², and how the errors of the estimate and of σν covary."""
 
-    estimate: float
     sigma2: float
     nu2: float
     cross: float  # the covariance of the estimate with the scale σν
@@ -120,6 +121,11 @@ class ScoreSensitivity(Sensitivity):
         data, options = result.data, result.estimator.options()
         if options.get("treatment_covariates") or options.get("outcome_covariates"):
             raise InputError("A benchmark needs both models to use the covariates of Data.")
+        if options.get("propensity") or {"propensity", "predictions"} & {*result.given}:
+            raise InputError(
+                "A benchmark refits the models without some covariates, and this fit was given "
+                "its propensity or predictions. Use bounds()."
+            )
         X = np.delete(data.X, columns, axis=1)
         fewer = Data.from_arrays(
             data.y,
@@ -147,34 +153,30 @@ def _all_moments(result: Any) -> list[Moments]:
 
 
 def _moments(result: Any, fitted: dict[str, Floats]) -> Moments:
-    data, w = result.data, sampling_weights(result.data)
+    data, w = result.data, result.data.row_weights
     y, d, ones = data.y, data.d, np.ones(data.n_obs)
     if "outcome" in fitted:  # partially linear: the representer is v / E[v²]
         u, v = y - fitted["outcome"], d - fitted["treatment"]
         theta, errors = inference.solve_linear_score(-(v**2), u * v, w)
-        squares, (nu2, nu2_errors) = (
-            (u - theta * v) ** 2,
-            inference.solve_linear_score(-(v**2), ones, w),
-        )
+        squares = (u - theta * v) ** 2
+        nu2, nu2_errors = inference.solve_linear_score(-(v**2), ones, w)
     else:
-        clip = getattr(result, "clip", None) or result.estimator.clip or 0.0
-        theta, errors = inference.solve_linear_score(
-            *scores.interactive(y, d, fitted, max(clip, 1e-12), result.estimand), w
-        )
-        squares, nu2, nu2_errors = _interactive(data, fitted, clip, result.estimand)
+        fitted = fitted | {"treatment": as_clipped(result, fitted["treatment"], 1e-12)}
+        a, b = scores.interactive(y, d, fitted, 0, result.estimand)
+        errors = inference.solve_linear_score(a, b, w)[1]
+        squares, nu2, nu2_errors = _interactive(data, fitted, result.estimand)
     sigma2, sigma2_errors = inference.solve_linear_score(-ones, squares, w)
     scale = max((sigma2 * nu2) ** 0.5, np.finfo(float).tiny)
     scale_errors = (sigma2 * nu2_errors + nu2 * sigma2_errors) / (2 * scale)
     covariance = inference.covariance(np.column_stack([errors, scale_errors]), data.clusters)
-    return Moments(theta, sigma2, nu2, *covariance[1])
+    return Moments(sigma2, nu2, *covariance[1])
 
 
 def _interactive(
-    data: Data, fitted: dict[str, Floats], clip: float, estimand: Any
+    data: Data, fitted: dict[str, Floats], estimand: Any
 ) -> tuple[Floats, float, Floats]:
     """Each row's squared residual, and ν² with its contributions, over the imputed arms."""
-    w, target = sampling_weights(data), data.target(estimand)
-    e = np.clip(fitted["treatment"], *balancing.propensity_bounds(estimand, max(clip, 1e-12)))
+    w, target, e = data.row_weights, data.target(estimand), fitted["treatment"]
     squares, functional, representer = np.zeros((3, data.n_obs))
     for arm in (0, 1):
         if f"outcome_{arm}" in fitted:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -75,10 +76,10 @@ class Overlap:
         table = self.propensity.to_frame().assign(arm=np.take(ARMS, d), weight=w, share=shares)
         return table.iloc[np.argsort(-np.abs(shares), kind="stable")[: conform(n, Count, "n")]]
 
-    @property
+    @cached_property
     def threshold(self) -> float:
         """The trimming that minimises the variance (Crump, Hotz, Imbens and Mitnik 2009)."""
-        e, w = self.propensity.to_numpy(), implied.sampling_weights(self.data)
+        e, w = self.propensity.to_numpy(), self.data.row_weights
         two_sided = self.estimand in ("ATE", "ATO")
         rows = slice(None) if two_sided else self.data.d == (self.estimand == "ATT")
         chance = {"ATT": 1 - e, "ATC": e}.get(self.estimand, e * (1 - e))[rows]
@@ -111,7 +112,7 @@ class Overlap:
         ax, edges = plotting.axes(ax), np.linspace(0, 1, 41)
         for arm, sign in [(1, 100), (0, -100)]:
             rows = self.data.d == arm
-            w = implied.sampling_weights(self.data)[rows]
+            w = self.data.row_weights[rows]
             shares = np.histogram(self.propensity[rows], edges, weights=w / w.sum())[0]
             ax.stairs(sign * shares, edges, fill=True, label=f"{ARMS[arm]} ({rows.sum():,} rows)")
         low, high = self._bounds(None)
@@ -195,7 +196,7 @@ def _logit(result: Result, most_rows: int) -> Floats:
     data, X = result.data, result.adjusted_for
     if np.isnan(X.sum()):
         X = np.where(np.isnan(X), np.nan_to_num(pd.DataFrame(X).mean()), X)
-    w, samples = implied.sampling_weights(data).copy(), []
+    w, samples = data.row_weights.copy(), []
     for arm in (0, 1):
         rows = np.flatnonzero(data.d == arm)
         if data.n_obs > most_rows and len(rows) > most_rows // 2:
@@ -224,7 +225,7 @@ def _judge(result: Result, e: Floats) -> tuple[str, ...]:
     data, estimand = result.data, result.estimator.estimand
     if estimand not in ("ATE", "ATT", "ATC"):  # overlap weights are about the rows that overlap
         return ()
-    w, treated = implied.sampling_weights(data), data.d == 1
+    w, treated = data.row_weights, data.d == 1
     used = np.ones(data.n_obs, bool) if (own := _matched_weights(result)) is None else own > 0
     share, target = w @ treated / w.sum(), data.target(estimand) & used
     of_other_arm, expected = np.where(treated, 1 - e, e), np.where(treated, 1 - share, share)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,8 @@ class Evidence:
 
     @classmethod
     def of(cls, data: Data, outcome_mean: Floats, propensity: Floats, scores: Floats) -> Self:
-        weights = np.ones(data.n_obs) if data.weights is None else data.weights
         residuals = data.y - outcome_mean, data.d - propensity
-        return cls(data.d, *residuals, scores, weights, data.clusters)
+        return cls(data.d, *residuals, scores, data.row_weights, data.clusters)
 
     def take(self, rows: Bools | Ints) -> Self:
         """Some of the rows, with their clusters numbered anew."""
@@ -80,9 +79,14 @@ def gather(result: "RowEffects") -> Evidence:
     if not result.data.names:
         raise InputError("The analyses of row effects need a covariate. Give Data some.")
     if not isinstance(result, CausalForestResult):
-        return TLearner().fit(result.data).evidence
+        return TLearner().fit(result.data, **_known(result, slice(None))).evidence
     scores = average.scores(result.data, result.predictions, result.estimator.options()["clip"])
     return Evidence.of(result.data, result.outcome_mean, result.propensity, scores)
+
+
+def _known(result: Any, rows: Bools | slice) -> dict[str, Any]:
+    """What a further fit to these rows is given: the propensity, if the caller knew it."""
+    return {"propensity": result.propensity[rows]} if "propensity" in result.given else {}
 
 
 def judge(result: "RowEffects", evaluation: "RowEffects | None") -> "RowEffects":
@@ -169,7 +173,7 @@ def _predict_half(result: "RowEffects", half: int) -> tuple[Bools, Floats]:
         if len(np.unique(units[test])) < 4:
             raise InputError("Too few rows or clusters are left to judge it by.")
         with warnings.catch_warnings(action="ignore", category=EstimationWarning):
-            refit = result.estimator.fit(data.subset(~test))
+            refit = result.estimator.fit(data.subset(~test), **_known(result, ~test))
         return test, refit.predict(data.frame[test])
     except InputError as error:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from pyimpl.arrays import Floats
 from pyimpl.errors import InputError
 from pyimpl.heterogeneity.evidence import Evidence, held_out, judge, require_baseline
 from pyimpl.heterogeneity.tables import effect_table, inference_table
-from pyimpl.options import Fraction, Range, conform
+from pyimpl.options import Fraction, Share, conform
 from pyimpl.result import figure
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def rank_weighted_effect(
     """
     conform(target, Target, "target")
     conform(level, Fraction, "level")
-    grid = np.array(conform(shares, tuple[Annotated[float, Range(0, 1)], ...], "shares"))
+    grid = np.array(conform(shares, tuple[Share, ...], "shares"))
     if not (len(grid) and grid.all()):
         raise InputError("shares must list numbers above 0, and up to 1.")
     if priority is None:

@@ -1,79 +1,21 @@
 """Nadaraya-Watson regression with a Gaussian product kernel."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from pyimpl.arrays import Floats, Ints
-from pyimpl.errors import InputError
 from pyimpl.learners.base import FlexibleLearner, Training
+from pyimpl.learners.kernel_sums import Kernel, require_few_rows
 from pyimpl.options import Positive
 from pyimpl.runtime import Runtime
 
-MAX_ROWS = 250_000
 # Cross-validation scores at most this many rows, each against all the others.
 SCORED_ROWS = 2_000
 # The search range, in standard deviations. At its top a covariate is smoothed away.
 NARROWEST, WIDEST = 0.005, 1_000.0
-BLOCK_CELLS = 2**17
-MAX_RUNS = 32
-FAINTEST = -300.0  # far below this exponent, arithmetic on denormal numbers would crawl
-
-
-class Kernel:
-    """The weights that the rows of `X` get at other points."""
-
-    def __init__(self, X: Floats, bandwidths: Floats, runtime: Runtime) -> None:
-        self.centre, self.bandwidths, self.runtime = X.mean(axis=0), bandwidths, runtime
-        self.Z = self.scaled(X)
-        # −|a − b|² / 2 = a·b − |b|² / 2, but for a term in a alone, which cancels in an average.
-        self._right = np.vstack([self.Z.T, -0.5 * np.einsum("ij,ij->i", self.Z, self.Z)])
-
-    def scaled(self, X: Floats) -> Floats:
-        return np.asarray((X - self.centre) / self.bandwidths)
-
-    def smooth(
-        self, y: Floats, at: Floats, shares: Floats | None = None, own: Ints | None = None
-    ) -> tuple[Floats, Floats]:
-        """The local means of `y` at each point, and the weight of each row in `shares @ means`."""
-        means, columns = np.empty(len(at)), np.vstack([np.ones(len(y)), y]).T
-
-        def average(rows: slice, block: Floats) -> Floats:
-            totals, sums = (block @ columns).T
-            means[rows] = sums / totals
-            return np.zeros(0) if shares is None else (shares[rows] / totals) @ block
-
-        return means, self.total(average, self.scaled(at), own)
-
-    def total(
-        self, function: Callable[[slice, Floats], Floats], at: Floats, own: Ints | None
-    ) -> Floats:
-        """The sum of `function(rows, weights)` over blocks of the scaled points `at`.
-
-        A point's largest weight is 1, so that a remote one leans on its nearest rows. `own` is
-        the row that each point leaves out.
-        """
-        left = np.column_stack([at, np.ones(len(at))])
-        size = max(BLOCK_CELLS // len(self.Z), 16)
-        starts = range(0, len(at), size)
-        n_runs = min(len(starts) // 4 + 1, MAX_RUNS)
-
-        def one(start: int, space: Floats) -> Floats:
-            rows = slice(start, start + size)
-            block = np.matmul(left[rows], self._right, out=space[: len(left[rows])])
-            if own is not None:
-                block[np.arange(len(block)), own[rows]] = -np.inf
-            block -= block.max(axis=1, keepdims=True)
-            np.maximum(block, FAINTEST, out=block)
-            return function(rows, np.exp(block, out=block))
-
-        def run(first: int) -> Floats:
-            space = np.empty((min(size, len(at)), len(self.Z)))
-            return np.asarray(sum(one(start, space) for start in starts[first::n_runs]))
-
-        return np.asarray(sum(self.runtime.map(run, range(n_runs))))
 
 
 def leave_one_out(
@@ -87,7 +29,7 @@ def leave_one_out(
     at, squares = Z[scored], Z**2
 
     # A mean m moves with a log bandwidth by Σⱼ Pⱼ (yⱼ − m) (z − zⱼ)², and the term in z² is zero.
-    def error(rows: slice, block: Floats) -> Floats:
+    def error(rows: Ints, block: Any) -> Floats:
         sums = block @ moments
         plain, of_y = np.hsplit(sums / sums[:, :1], 2)
         means = of_y[:, 0]
@@ -132,15 +74,6 @@ def cross_validated(X: Floats, y: Floats, runtime: Runtime) -> Floats:
     return np.asarray(scale * np.exp(best.x))
 
 
-def require_few_rows(n_rows: int) -> None:
-    """Refuse data on which weighing every pair of rows would take too long."""
-    if n_rows > MAX_ROWS:
-        raise InputError(
-            f"Kernel regression weighs every pair of rows, so it takes at most {MAX_ROWS:,}; "
-            f"got {n_rows:,}. Use Matching, or a Forest."
-        )
-
-
 @dataclass(frozen=True)
 class SmootherModel:
     kernel: Kernel
@@ -168,7 +101,7 @@ class Smoother(FlexibleLearner):
 
     def fit(self, training: Training) -> SmootherModel:
         X, y, runtime = training.X, training.y, training.runtime
-        require_few_rows(len(y))
+        require_few_rows(X)
         kernel = Kernel(X, self.bandwidths(X, y, runtime), runtime)
         return SmootherModel(kernel, float(y.min()), y - y.min())
 

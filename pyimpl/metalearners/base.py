@@ -10,10 +10,10 @@ from pyimpl import inference
 from pyimpl.arrays import Floats
 from pyimpl.balancing import clipped, propensity_bounds
 from pyimpl.crossfit import Job, Nuisance, cross_fit
-from pyimpl.data import Data, is_binary
+from pyimpl.data import Data
 from pyimpl.dml import scores
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature, require_arms
+from pyimpl.estimator import Estimator, Feature, require_aligned, require_folds
 from pyimpl.folds import Folds
 from pyimpl.heterogeneity.evidence import Evidence
 from pyimpl.learners.scikit import LearnerLike, as_learner
@@ -34,7 +34,7 @@ class Stages:
     stream: RStream
     runtime: Runtime
     nuisances: dict[str, Nuisance]
-    known_propensity: bool
+    is_propensity_known: bool
     fitted: dict[str, Floats] = field(default_factory=dict)
 
     def cross_fit(self, nuisances: Sequence[Nuisance]) -> list[Floats]:
@@ -70,7 +70,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
 
     def _nuisances(self, data: Data) -> dict[str, Nuisance]:
         X = self._confounders(data)
-        treatment = nuisance("treatment", self.treatment_learner, data, X, data.d)
+        treatment = Nuisance.of("treatment", self.treatment_learner, data, X, data.d)
         return {one.name: one for one in [treatment, *self._outcome_models(data, X)]}
 
     def _validate(self) -> None:
@@ -86,9 +86,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
     def _check(self, data: Data, *, propensity: Any = None, folds: Any = None) -> None:
         if not data.names:
             raise InputError(f"{type(self).__name__} needs a covariate. Without any, use OLS.")
-        require_arms(data.treatment, data.d, self.n_folds)
-        if self.n_folds > (n_clusters := data.units.max() + 1):
-            raise InputError(f"n_folds={self.n_folds}, but there are {n_clusters} clusters.")
+        require_folds(data, self.n_folds)
         if folds is not None:
             self._given_folds(data, folds)
         for one in self._nuisances(data).values():
@@ -98,21 +96,25 @@ class MetaLearner(Estimator[MetaLearnerResult]):
     def _fit(
         self, data: Data, runtime: Runtime, *, propensity: Any = None, folds: Any = None
     ) -> MetaLearnerResult:
-        stream, known = RStream.seeded(self.seed), propensity
-        split = self._draw_folds(data, stream) if folds is None else self._given_folds(data, folds)
-        stages = Stages(data, split, stream, runtime, self._nuisances(data), known is not None)
+        stream, is_known = RStream.seeded(self.seed), propensity is not None
+        if folds is None:
+            split = Folds.draw_for(stream, data, self.n_folds)
+        else:
+            split = self._given_folds(data, folds)
+        stages = Stages(data, split, stream, runtime, self._nuisances(data), is_known)
         fitted = stages.fitted
-        if known is not None:
-            fitted["treatment"] = known
+        if is_known:
+            fitted["treatment"] = propensity
         learned = {name: one for name, one in stages.nuisances.items() if name not in fitted}
         fitted |= zip(learned, stages.cross_fit(list(learned.values())), strict=True)
         e, particular = self._propensity(stages), self._row_effects(stages)
 
-        a, b = scores.interactive(data.y, data.d, fitted, self.clip, self.estimand)
+        bounded = clipped(fitted["treatment"], self.estimand, self.clip)
+        n_clipped = np.count_nonzero(bounded != fitted["treatment"])
+        a, b = scores.interactive(data.y, data.d, fitted | {"treatment": bounded}, 0, self.estimand)
         estimate, contributions = inference.solve_linear_score(a, b, data.weights)
         mean = fitted.get("outcome", e * fitted["outcome_1"] + (1 - e) * fitted["outcome_0"])
         low, high = propensity_bounds(self.estimand, self.clip)
-        n_clipped = np.count_nonzero((fitted["treatment"] < low) | (fitted["treatment"] > high))
         caution = (
             f"Poor overlap: the propensity of {n_clipped:,} row(s) was clipped to "
             f"[{low:g}, {high:g}]. Effects there are extrapolated, and the average may be biased."
@@ -140,34 +142,14 @@ class MetaLearner(Estimator[MetaLearnerResult]):
         """Each row's doubly robust score, whose mean at x is the effect at x."""
         return scores.interactive(stages.data.y, stages.data.d, stages.fitted, self.clip, "ATE")[1]
 
-    def _draw_folds(self, data: Data, stream: RStream) -> Folds:
-        return Folds.draw_for(stream, data, self.n_folds)
-
     def _given_folds(self, data: Data, folds: Any) -> Folds:
+        require_aligned(data, folds, "folds")
         splits = Folds.given([folds] if isinstance(folds, Folds) else folds, data.clusters)
         if [split.n_folds for split in splits] != [self.n_folds]:
             raise InputError(f"folds must be one split into n_folds={self.n_folds} folds.")
         return splits[0]
 
 
-def nuisance(
-    name: str, learner: LearnerLike, data: Data, X: Floats, y: Floats, arm: int | None = None
-) -> Nuisance:
-    """The problem of learning a column of the data, from all rows or from those of one `arm`."""
-    ours, rows = as_learner(learner), None if arm is None else data.d == arm
-    binary = ours.classifies(is_binary(y))
-    return Nuisance(
-        name=name,
-        learner=ours,
-        X=X,
-        y=y,
-        binary=binary,
-        rows=rows,
-        weights=data.weights,
-        clusters=data.clusters,
-    )
-
-
 def arm_models(learner: LearnerLike, data: Data, X: Floats) -> list[Nuisance]:
     """The mean outcome of the controls, and that of the treated."""
-    return [nuisance(f"outcome_{arm}", learner, data, X, data.y, arm) for arm in (0, 1)]
+    return [Nuisance.of(f"outcome_{arm}", learner, data, X, data.y, arm) for arm in (0, 1)]

@@ -16,7 +16,6 @@ from pyimpl.learners.lasso import Lasso
 from pyimpl.learners.pursuit import ProjectionPursuit
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.learners.stack import Stack
-from pyimpl.metalearners.base import nuisance
 
 # The signal is mostly noise, so the members are smoother than those for an outcome.
 FINAL_LEARNER = Stack(
@@ -40,7 +39,7 @@ def final_stage(
     arm: int | None = None,
 ) -> Nuisance:
     """The problem of learning the effect, from all rows or from those of one `arm`."""
-    effect = nuisance("the effect", learner, data, X, signal, arm)
+    effect = Nuisance.of("the effect", learner, data, X, signal, arm)
     if effect.learner.classifies(False):
         raise InputError(
             f"final_learner must be a regression, and {learner!r} predicts probabilities."

@@ -10,7 +10,7 @@ from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.learners.stack import Stack
-from pyimpl.metalearners.base import MetaLearner, Stages, arm_models, nuisance
+from pyimpl.metalearners.base import MetaLearner, Stages, arm_models
 from pyimpl.metalearners.final_stage import FINAL_LEARNER, final_stage
 from pyimpl.metalearners.models import Crossed, Difference, Switched, beside, crossed
 
@@ -24,7 +24,9 @@ class SLearner(MetaLearner):
     outcome_learner: LearnerLike = Stack()
 
     def _outcome_models(self, data: Data, X: Floats) -> list[Nuisance]:
-        joint = nuisance("outcome_given_arm", self.outcome_learner, data, beside(X, data.d), data.y)
+        joint = Nuisance.of(
+            "outcome_given_arm", self.outcome_learner, data, beside(X, data.d), data.y
+        )
         return [replace(joint, scenarios=(beside(X, 0.0), beside(X, 1.0)))]
 
     def _row_effects(self, stages: Stages) -> dict[str, Any]:

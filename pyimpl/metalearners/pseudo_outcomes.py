@@ -13,7 +13,7 @@ from pyimpl.heterogeneity.linear import LinearEffect
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.learners.stack import Stack
-from pyimpl.metalearners.base import MetaLearner, Stages, arm_models, nuisance
+from pyimpl.metalearners.base import MetaLearner, Stages, arm_models
 from pyimpl.metalearners.final_stage import FINAL_LEARNER, final_stage, shrink
 from pyimpl.metalearners.models import Shrunk
 from pyimpl.options import Covariates
@@ -99,7 +99,7 @@ class IPWLearner(PseudoOutcomeLearner):
         level = np.full(data.n_obs, np.average(data.y, weights=data.weights))
         stages.fitted |= {"outcome_0": level, "outcome_1": level}
         effects = self._regress(stages, self._scores(stages)) | {"own_evidence": None}
-        if stages.known_propensity or isinstance(self.treatment_learner, Logit):
+        if stages.is_propensity_known or isinstance(self.treatment_learner, Logit):
             return effects
         return effects | {
             "std_error": math.nan,
@@ -135,7 +135,7 @@ class RLearner(PseudoOutcomeLearner):
         # A restricted τ does not give the arms' means, which the average effect needs.
         is_restricted = self.modifiers is not None or isinstance(self.final_learner, Linear)
         arms = arm_models(self.outcome_learner, data, X) if is_restricted else []
-        return [nuisance("outcome", self.outcome_learner, data, X, data.y), *arms]
+        return [Nuisance.of("outcome", self.outcome_learner, data, X, data.y), *arms]
 
     def _row_effects(self, stages: Stages) -> dict[str, Any]:
         data, fitted, e = stages.data, stages.fitted, self._propensity(stages)

@@ -86,9 +86,10 @@ class PlugIn(ModelBased[WeightingResult]):
     """
 
     outcome_learner: LearnerLike = Forest()
+    outcome_covariates: Covariates | None = None
 
     def models(self, data: Data) -> dict[str, Nuisance | Floats]:
-        return outcome_models(data, self.outcome_learner, None, self.estimand)
+        return outcome_models(data, self.outcome_learner, self.outcome_covariates, self.estimand)
 
     def _fit(self, data: Data, runtime: Runtime, *, predictions: Any = None) -> WeightingResult:
         fitted = self._fit_models(data, runtime, predictions)

@@ -9,16 +9,19 @@ import pandas as pd
 from pyimpl import inference
 from pyimpl.arrays import Floats
 from pyimpl.crossfit import Nuisance
-from pyimpl.data import Data
+from pyimpl.data import Data, is_binary
 from pyimpl.errors import InputError
 from pyimpl.estimator import Feature
-from pyimpl.learners.smoother import Kernel, Smoother, require_few_rows
-from pyimpl.options import Positive
+from pyimpl.learners.kernel_sums import Kernel, require_few_rows
+from pyimpl.learners.smoother import Smoother
+from pyimpl.options import IMPUTED_ARMS, Positive
 from pyimpl.runtime import Runtime
 from pyimpl.weighting.models import PropensityBased
 from pyimpl.weighting.result import WeightingResult
 
 UNADJUSTED = "With bias_adjust=False the interval leaves out the smoothing bias, often the larger."
+# The adjusted bias is of order h⁴, which can fall faster than the error in up to seven dimensions.
+MOST_SMOOTHED = 7
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -43,9 +46,9 @@ class KernelRegression(PropensityBased[KernelResult]):
     bias_adjust: bool = True
 
     @property
-    def arms(self) -> list[int]:
+    def arms(self) -> tuple[int, ...]:
         """The arms whose outcome is imputed."""
-        return {"ATE": [0, 1], "ATT": [0], "ATC": [1]}[self.estimand]
+        return IMPUTED_ARMS[self.estimand]
 
     def models(self, data: Data) -> dict[str, Nuisance | Floats]:
         return self.treatment_model(data) if self.on == "propensity" else {}
@@ -57,12 +60,21 @@ class KernelRegression(PropensityBased[KernelResult]):
         if values.shape != shape or values.dtype.kind not in "fiu" or not (values > 0).all():
             raise InputError(f"bandwidths must be positive numbers of shape {shape}.")
         arms = [("control", "treated")[arm] for arm in self.arms]
-        return pd.DataFrame(values, index=names, columns=arms, dtype=float)
+        table = pd.DataFrame(values, index=names, columns=arms, dtype=float)
+        if isinstance(bandwidths, pd.DataFrame) and not bandwidths.astype(float).equals(table):
+            raise InputError(f"bandwidths must have the rows {names} and the columns {arms}.")
+        return table
 
-    @property
-    def cautions(self) -> list[str]:
-        """Those that follow from the options alone."""
-        return [UNADJUSTED] * (not self.bias_adjust)
+    def cautions(self, data: Data) -> list[str]:
+        """Why the smoothing bias may outweigh the standard error."""
+        cautions = [] if self.bias_adjust else [UNADJUSTED]
+        n_smoothed = sum(not is_binary(column) for column in data.X.T)
+        if self.on == "covariates" and n_smoothed > MOST_SMOOTHED:
+            cautions.append(
+                f"Smoothing over {n_smoothed} covariates that are not 0/1 leaves a bias, which the "
+                'interval leaves out, unless few of them matter. Use on="propensity", or DML.'
+            )
+        return cautions
 
     def _validate(self) -> None:
         super()._validate()
@@ -74,7 +86,7 @@ class KernelRegression(PropensityBased[KernelResult]):
         return {"clusters"}
 
     def _check(self, data: Data, *, predictions: Any = None, bandwidths: Any = None) -> None:
-        require_few_rows(data.n_obs)
+        require_few_rows(data.X if self.on == "covariates" else np.empty((data.n_obs, 1)))
         if not data.names and self.propensity is None and not predictions:
             raise InputError("KernelRegression needs covariates. Without, use DifferenceInMeans.")
         if bandwidths is not None:
@@ -87,11 +99,9 @@ class KernelRegression(PropensityBased[KernelResult]):
         fitted = self._fit_models(data, runtime, predictions)
         X = fitted["treatment"].values[:, None] if fitted else data.X
         if bandwidths is None:
-            choose, members = (
-                Smoother(bandwidth=self.bandwidth).bandwidths,
-                data.d == np.c_[self.arms],
-            )
-            chosen = [choose(X[rows], data.y[rows], runtime) for rows in members]
+            smoother = Smoother(bandwidth=self.bandwidth)
+            members = (data.d == arm for arm in self.arms)
+            chosen = [smoother.bandwidths(X[rows], data.y[rows], runtime) for rows in members]
             bandwidths = np.column_stack(chosen)
         table = self.labelled(data, bandwidths)
 
@@ -125,7 +135,7 @@ class KernelRegression(PropensityBased[KernelResult]):
             inference.covariance(errors, data.clusters),
             clip=0.0,
             given=predictions,
-            cautions=self.cautions,
+            cautions=self.cautions(data),
             bandwidths=table,
             outcome_weights=weights,
         )

@@ -7,17 +7,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from pyimpl import inference, regression, sandwich
+from pyimpl import regression, sandwich
 from pyimpl.arrays import Floats
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data, is_binary
 from pyimpl.errors import InputError
-from pyimpl.estimator import Estimator, Feature, ResultType_co, require_aligned, require_arms
+from pyimpl.estimator import Estimator, Feature, ResultType_co, require_aligned, require_folds
 from pyimpl.folds import Folds
 from pyimpl.learners.linear import Linear, Logit
-from pyimpl.learners.scikit import LearnerLike, as_learner
+from pyimpl.learners.scikit import LearnerLike
 from pyimpl.learners.sieve import Sieve
-from pyimpl.options import Covariates, Range, Seed, suggest
+from pyimpl.options import IMPUTED_ARMS, Covariates, Range, Seed, suggest
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
@@ -94,17 +94,13 @@ class ModelBased(Estimator[ResultType_co]):
                     f"{part.learner!r} cannot learn the propensity, which is a probability. "
                     "Use a classifier, such as Logit() or Forest()."
                 )
-            if is_parametric(part):
-                n_rows = data.n_obs if part.rows is None else int(part.rows.sum())
-                if n_rows <= part.X.shape[1] + 1:
-                    raise InputError(
-                        f"{part.learner!r} has {n_rows} rows to learn {name} from "
-                        f"{part.X.shape[1]} covariates. Use fewer covariates, or Lasso()."
-                    )
-                continue
-            require_arms(data.treatment, data.d, self.n_folds)
-            if self.n_folds > (n_units := inference.n_units(data.clusters)):
-                raise InputError(f"n_folds={self.n_folds}, but there are {n_units} clusters.")
+            if not is_parametric(part):
+                require_folds(data, self.n_folds)
+            elif (n_rows := training_size(part)) <= part.X.shape[1] + 1:
+                raise InputError(
+                    f"{part.learner!r} has {n_rows} rows to learn {name} from "
+                    f"{part.X.shape[1]} covariates. Use fewer covariates, or Lasso()."
+                )
 
     def _fit_models(self, data: Data, runtime: Runtime, predictions: Any) -> dict[str, Fitted]:
         planned = self.plan(data, predictions)
@@ -137,8 +133,8 @@ class PropensityBased(ModelBased[ResultType_co]):
         """The learner's problem, or the known probabilities."""
         if self.propensity is not None:
             return {"treatment": data.column(self.propensity)}
-        X = _matrix(data, self.treatment_covariates)
-        return {"treatment": _nuisance("treatment", data, self.treatment_learner, X, data.d)}
+        learner, covariates = self.treatment_learner, self.treatment_covariates
+        return {"treatment": _nuisance("treatment", learner, data, covariates, data.d)}
 
     def _refuse_unused(self, why: str, *options: str) -> None:
         for option in options:
@@ -160,16 +156,21 @@ def is_learned(part: object) -> bool:
     return isinstance(part, Nuisance) and not is_parametric(part)
 
 
+def training_size(part: Nuisance) -> int:
+    """How many rows a fit without folds learns from."""
+    return len(part.y) if part.rows is None else int(part.rows.sum())
+
+
 def outcome_models(
     data: Data, learner: LearnerLike | None, covariates: Covariates | None, estimand: str
 ) -> dict[str, Nuisance | Floats]:
     """A problem for each arm whose outcome must be imputed: by default `Linear`, or `Logit`."""
     if learner is None:
         learner = Logit() if is_binary(data.y) else Linear()
-    whole = _nuisance("outcome", data, learner, _matrix(data, covariates), data.y)
+    whole = _nuisance("outcome", learner, data, covariates, data.y)
     return {
         f"outcome_{arm}": replace(whole, name=f"outcome_{arm}", rows=data.d == arm)
-        for arm in {"ATE": (0, 1), "ATT": (0,), "ATC": (1,)}[estimand]
+        for arm in IMPUTED_ARMS[estimand]
     }
 
 
@@ -178,17 +179,12 @@ def vanishing_clip(n_rows: int) -> float:
     return min(5 / (math.sqrt(n_rows) * math.log(n_rows)), 0.25)
 
 
-def _matrix(data: Data, covariates: Covariates | None) -> Floats:
-    return data.X if covariates is None else data.design(covariates).X
-
-
-def _nuisance(name: str, data: Data, chosen: LearnerLike, X: Floats, y: Floats) -> Nuisance:
-    learner = as_learner(chosen)
-    binary = learner.classifies(is_binary(y))
+def _nuisance(
+    name: str, learner: LearnerLike, data: Data, covariates: Covariates | None, y: Floats
+) -> Nuisance:
+    X = data.X if covariates is None else data.design(covariates).X
     weights = None if data.weights is None else data.weights / data.weights.mean()
-    return Nuisance(
-        name=name, learner=learner, X=X, y=y, binary=binary, weights=weights, clusters=data.clusters
-    )
+    return replace(Nuisance.of(name, learner, data, X, y), weights=weights)
 
 
 def _fit_parametric(part: Nuisance, runtime: Runtime) -> Fitted:

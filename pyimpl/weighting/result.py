@@ -10,11 +10,12 @@ from scipy import special
 
 from pyimpl import balancing
 from pyimpl.arrays import Floats
+from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.result import Result, figure
 from pyimpl.varying import effect_table
-from pyimpl.weighting.models import Fitted, ModelBased, is_learned, is_parametric
+from pyimpl.weighting.models import Fitted, ModelBased, is_learned, is_parametric, training_size
 
 NO_STANDARD_ERROR = (
     "There is no standard error: the learner's bias enters in full, and is of unknown size. "
@@ -25,6 +26,7 @@ PROPENSITY_AS_KNOWN = (
     "AIPW and DML correct that bias."
 )
 OVERFITTED = "With n_folds=1 a flexible learner overfits, which biases the estimate."
+ROWS_PER_COEFFICIENT = 5  # with fewer, residuals are over a tenth smaller than the errors
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -91,6 +93,14 @@ class WeightingResult(Result):
             f"The logit of {name} did not converge: some covariates nearly determine it."
             for name in unconverged
         ]
+        for name, count in n_collinear.items():
+            if name != "treatment" and isinstance(part := planned[name], Nuisance):
+                n_rows, size = training_size(part), part.X.shape[1] + 1 - count
+                if n_rows < ROWS_PER_COEFFICIENT * size:
+                    cautions.append(
+                        f"The model of {name} fits {size} coefficients to {n_rows} rows, so the "
+                        "standard error is too small. Use fewer covariates, or Lasso()."
+                    )
         contrast = np.array([-1.0, 1.0])
         result = cls(
             estimator=estimator,

@@ -58,7 +58,7 @@ class TMLE(PropensityBased[TMLEResult]):
 
     def contributions(self, data: Data, e: Floats, targeted: Floats) -> Floats:
         """Each row's share of the two means' errors: its efficient influence value over n."""
-        w = _unit_weights(data)
+        w = data.row_weights
         target = w * data.target(self.estimand)
         spread = target[:, None] * (targeted - np.average(targeted, axis=0, weights=target))
         residuals = (data.d[:, None] == [0, 1]) * (data.y[:, None] - targeted)
@@ -82,7 +82,7 @@ class TMLE(PropensityBased[TMLEResult]):
 
     def _fit(self, data: Data, runtime: Runtime, *, predictions: Any = None) -> TMLEResult:
         fitted = self._fit_models(data, runtime, predictions)
-        e, w = fitted["treatment"].values, _unit_weights(data)
+        e, w = fitted["treatment"].values, data.row_weights / data.row_weights.mean()
         # The target arm of the ATT or ATC has no model, for its rows show their own outcomes.
         arms = [arm for arm in (0, 1) if f"outcome_{arm}" in fitted]
         initial = np.column_stack([fitted[f"outcome_{arm}"].values for arm in arms])
@@ -125,7 +125,3 @@ class TMLE(PropensityBased[TMLEResult]):
                 "Use weighted=True, or raise clip."
             )
         return np.asarray(low + span * special.expit(log_odds + direction * solution.coefficients))
-
-
-def _unit_weights(data: Data) -> Floats:
-    return np.ones(data.n_obs) if data.weights is None else data.weights / data.weights.mean()

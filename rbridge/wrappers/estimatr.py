@@ -15,8 +15,7 @@ TARGETS = {"ATE": Code("1"), "ATT": Code("d"), "ATC": Code("(1 - d)")}
 
 
 def ols(estimator: OLS, data: Data) -> RCall[OLSResult]:
-    weights = np.ones(data.n_obs) if data.weights is None else data.weights
-    arrays: dict[str, Any] = {"y": data.y, "d": data.d, "X": data.X, "weights": weights}
+    arrays: dict[str, Any] = {"y": data.y, "d": data.d, "X": data.X, "weights": data.row_weights}
     settings = to_r(ARGUMENTS, estimator)
     if data.cluster_names:
         arrays["cluster"] = data.clusters[:, 0]

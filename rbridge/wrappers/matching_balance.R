@@ -4,7 +4,7 @@ fit <- structure(
 )
 ..seed..
 tests <- Matching::MatchBalance(
-  d ~ X, match.out = fit, weights = ..weights.., nboots = ..n_boot.., ks = ..ks.., print.level = 0
+  d ~ X, match.out = fit, weights = ..weights.., nboots = ..n_bootstrap.., ks = ..ks.., print.level = 0
 )
 t(sapply(c(tests$BeforeMatching, tests$AfterMatching), function(x) c(
   x$mean.Tr, x$mean.Co, x$sdiff / 100, x$sdiff.pooled / 100, x$var.ratio, x$p.value,

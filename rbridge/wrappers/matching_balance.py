@@ -26,12 +26,12 @@ def balance(
     result: MatchingResult,
     covariates: str | Sequence[Hashable] | None = None,
     *,
-    n_boot: int = 0,
+    n_bootstrap: int = 0,
     seed: Seed = 0,
     timeout: float | None = None,
 ) -> pd.DataFrame:
     """`result.balance()`, by R. After matching, R's `std_diff_pooled` repeats `std_diff`."""
-    data, n_boot = result.data, conform(n_boot, Draws, "n_boot")
+    data, n_bootstrap = result.data, conform(n_bootstrap, Draws, "n_bootstrap")
     design = data if covariates is None else data.design(covariates)
     treated, control, weights = result.sets.pairs_by_arm(data.d == 1)
     arrays: dict[str, Any] = {"d": data.d, "X": design.X, "weights": weights}
@@ -43,12 +43,12 @@ def balance(
         "wrappers/matching_balance.R",
         seed=set_seed(conform(seed, Seed, "seed")),
         weights=None if data.weights is None else Code("row_weights"),
-        n_boot=n_boot,
-        ks=n_boot > 0,
+        n_bootstrap=n_bootstrap,
+        ks=n_bootstrap > 0,
     )
     values = evaluate(code, arrays, ["Matching"], timeout=timeout).value
     index = pd.MultiIndex.from_product(
         [["before", "after"], design.names], names=["sample", "covariate"]
     )
     table = pd.DataFrame(values, index=index, columns=COLUMNS)
-    return table if n_boot else table.drop(columns="ks_p_value")
+    return table if n_bootstrap else table.drop(columns="ks_p_value")

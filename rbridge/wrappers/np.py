@@ -35,7 +35,7 @@ def kernel_regression(
             estimator,
             data,
             clip=0.0,
-            cautions=estimator.cautions,
+            cautions=estimator.cautions(data),
             bandwidths=estimator.labelled(data, value["bandwidths"]),
             outcome_weights=value["weights"],
             **fields(value, predictions),
