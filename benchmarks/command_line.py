@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.harness import THREADS, duration, publish, race, seconds
+from benchmarks.harness import THREADS, duration, publish, r_seconds, race, seconds
 from causal_parity import read
 from pyimpl import datasets
 from rbridge import locate
+from rbridge.code import literal
 
 LARGE = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
 COVARIATES = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]
@@ -26,12 +28,25 @@ R_OLS = "print(estimatr::lm_lin(net_tfa ~ e401, reformulate(X), d))"
 R_MATCH = "summary(Matching::Match(d$net_tfa, d$e401, d[X], estimand = 'ATE', Var.calc = 2))"
 
 
-def command(*words, repeats=3, **variables):
-    line = [sys.executable, "-m", "causal_parity", *map(str, words)]
-    environment = os.environ | variables
+# The least that a fit's libraries take, with the command's own settings of the garbage collector.
+START = "import atexit, gc; gc.disable(); atexit.register(gc.freeze); import pandas"
+KERNEL = "from pyimpl.rstream import RStream; RStream.seeded(0).sample(2, 1)"
+FLOORS = {
+    "NumPy and pandas": START,
+    "and SciPy's distributions": f"{START}, scipy.special",
+    "and Numba, with one cached kernel": f"{START}; {KERNEL}",
+}
+
+
+def python(*words, repeats=3, **variables):
+    line, environment = [sys.executable, *map(str, words)], os.environ | variables
     return seconds(
         lambda: subprocess.run(line, env=environment, check=True, capture_output=True), repeats
     )
+
+
+def command(*words, **settings):
+    return python("-m", "causal_parity", *words, **settings)
 
 
 def r_script(code, file, repeats):
@@ -62,9 +77,15 @@ def against_r(files):
     cases += [("matching", R_MATCH, "Match", n) for n in (500, 9915)]
     for method, code, peer, n in cases:
         theirs = r_script(code, files[n], 3 if n == 500 else 1)
-        ours = command("estimate", files[n], *ROLES, "--method", method, "--n-jobs", THREADS)
+        ours = command("estimate", files[n], *ROLES, "--method", method)
         rows.append(race(f"`--method {method}`, {n:,} rows", f"fread, {peer}", theirs, ours))
     return rows
+
+
+def floors():
+    return [
+        {"Imports": name, "Time": duration(python("-c", code))} for name, code in FLOORS.items()
+    ]
 
 
 def alone(small, folder):
@@ -73,7 +94,7 @@ def alone(small, folder):
         "`--help`": command("--help"),
         "`estimate --help`": command("estimate", "--help"),
         "`estimate --method ols --html`": command("estimate", *ols, "--html", folder / "a.html"),
-        "`compare --method ols`": command("compare", *ols, repeats=1),
+        "`compare --method ols`": command("compare", *ols),
     }
     for name, words in [("ols", ols), ("matching", matching)]:
         cold = command("estimate", *words, repeats=1, NUMBA_CACHE_DIR=str(folder / name))
@@ -87,6 +108,7 @@ def readers(csv, large, folder):
     (european := folder / "european.csv").write_text(
         csv.read_text().replace(",", ";").replace(".", ",")
     )
+    (gapped := folder / "gapped.csv").write_text(csv.read_text().replace("\n", "\n\n", 1))
     cases = [
         ("CSV", csv, lambda: pd.read_csv(csv, engine="pyarrow")),
         (
@@ -94,22 +116,32 @@ def readers(csv, large, folder):
             european,
             lambda: pd.read_csv(european, sep=";", decimal=",", engine="pyarrow"),
         ),
+        ("CSV with an empty row", gapped, lambda: pd.read_csv(gapped, engine="pyarrow")),
         ("Parquet", parquet, lambda: pd.read_parquet(parquet)),
         ("Stata", stata, lambda: pd.read_stata(stata)),
     ]
-    return [
-        race(
-            name, "pandas", seconds(peer), seconds(lambda path=path: read(path, list(large))), None
-        )
+    rows = [
+        race(name, "pandas", seconds(peer), seconds(partial(read, path, list(large))), None)
         for name, path, peer in cases
     ]
+    rds = folder / "large.rds"
+    r_script(f"d$state <- rep_len(state.name, nrow(d)); saveRDS(d, {literal(str(rds))})", csv, 1)
+    theirs = r_seconds(f"readRDS({literal(str(rds))})", {}, [], 3)
+    ours = seconds(partial(read, rds, [*large, "state"]))
+    return [*rows, race("RDS, with a column of text", "R's readRDS", theirs, ours, None)]
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        # An installed package has its bytecode, which a checkout may lack.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+        os.environ["LOKY_MAX_CPU_COUNT"] = str(THREADS)  # what the command takes for every core
+        pa.set_cpu_count(THREADS)
         files, large = write_files(folder)
         publish("command-line", "against-r", against_r(files))
+        publish("command-line", "floors", floors())
         publish("command-line", "alone", alone(files[500], folder))
         publish("command-line", "readers", readers(files[LARGE], large, folder))
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from causal_parity.reports.entries import Entry
 from causal_parity.reports.source import Invocation, Source, data_call, statement
-from pyimpl.learners.scikit import ScikitEstimator
 from pyimpl.options import Options
 
 
@@ -45,7 +44,7 @@ def python_code(entry: Entry, reading: Mapping[str, Any] | None) -> str:
 
 def _classes(value: Any) -> Iterator[type]:
     """The classes that the `repr` of an estimator names."""
-    if isinstance(value, Options | ScikitEstimator) and not inspect.isclass(value):
+    if (isinstance(value, Options) or hasattr(value, "get_params")) and not inspect.isclass(value):
         options = value.options() if isinstance(value, Options) else value.get_params(deep=False)
         yield type(value)
         inner = (kind for option in options.values() for kind in _classes(option))

@@ -34,11 +34,11 @@ STYLE: dict[Any, Any] = {
 
 def image(draw: Callable[[Axes], object], width: float, height: float) -> str:
     """What `draw` puts on axes of this size in inches, as the address of an image."""
-    from matplotlib import rc_context, rcParamsDefault
+    from matplotlib import style
     from matplotlib.figure import Figure
 
     text = io.StringIO()
-    with rc_context({**rcParamsDefault, **STYLE}), warnings.catch_warnings():
+    with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure((width, height), layout="constrained")
         draw(ax := figure.add_subplot())
