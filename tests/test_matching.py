@@ -159,7 +159,8 @@ def test_each_reason_for_a_drop():
     def reasons(**options):
         return set(Matching(estimand="ATC", **options).fit(data()).dropped)
 
-    assert reasons(replacement=False) == {"too few matches still unused"}
+    with pytest.warns(EstimationWarning, match="100% of an arm's rows"):
+        assert reasons(replacement=False) == {"too few matches still unused"}
     assert reasons(caliper=0.2) == {"too few matches within the calipers"}
     assert reasons(common_support=True) == {"outside the common support"}
     barred = [(frame().d.idxmin(), row) for row in frame().query("d == 1").index]

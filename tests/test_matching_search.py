@@ -5,6 +5,10 @@ import pytest
 
 from pyimpl import Data, InputError, Matching
 from pyimpl.matching import draws, search, sets
+from pyimpl.matching.space import Space
+from pyimpl.runtime import Runtime
+
+pytestmark = pytest.mark.filterwarnings("ignore:Without replacement")
 
 
 def sample(n, p, seed, digits=8, weights=False):
@@ -60,6 +64,40 @@ OPTIONS = [
 def test_the_search_is_exact(p, digits, options):
     for weights in (False, True):
         assert_nearest(Matching(**options), sample(1200, p, p, digits, weights))
+
+
+def categories(n):
+    rng = np.random.default_rng(0)
+    dummies = [rng.integers(size, size=(n, 1)) == np.arange(1, size) for size in (3, 12, 25)]
+    return Data.from_arrays(
+        rng.normal(size=n), rng.random(n) < 0.4, np.hstack([rng.normal(size=(n, 2)), *dummies])
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"n_matches": 9, "exact": "x3"}, {"caliper": {"x1": 0.1}}])
+def test_the_search_among_categories_is_exact(options):
+    assert_nearest(Matching(**options), categories(800))
+
+
+def test_categories_do_not_make_the_search_quadratic():
+    def steps_per_row(n):
+        index = search.Index(Space(Matching(), categories(n), None), Runtime())
+        queries = index.queries(np.arange(n), ~index.space.treated)
+        return index.work(queries, np.ones(n))[0] / n
+
+    assert steps_per_row(50_000) < 3 * steps_per_row(5000)
+
+
+def test_searches_past_the_limit_are_refused(monkeypatch):
+    data = sample(2000, 20, 0)
+    monkeypatch.setattr(search, "MAX_STEPS", 1e9)
+    Matching().fit(data)
+    with pytest.raises(InputError, match="Lower n_generations"):
+        Matching(metric="genetic").fit(data)
+    with pytest.raises(InputError, match='Use metric="propensity"'):
+        Matching().fit(sample(10_000, 40, 0))
+    with pytest.raises(InputError, match="150,000,000 pairs"):
+        Matching(n_matches=5000, ties="random").check(sample(30_000, 1, 0))
 
 
 @pytest.mark.parametrize("options", [*OPTIONS, {"replacement": False}], ids=lambda o: "-".join(o))

@@ -63,6 +63,9 @@ def draw(index: "Index", rows: Ints, sizes: Ints, stretch: Floats | None = None)
             done, used = _draw(*state, *asked, done, stream.peek(supply), *rules, chosen[part])
             stream.uniforms(used)
             supply *= 1 if used and supply > 2**15 else 2
+        if screen is not None:
+            taken = index.point_of[chosen[part][chosen[part] >= 0]]
+            screen.remove(taken[tree.mass[taken] == 0])
 
     index.runtime.collect(
         map(draw_part, parts), len(parts), "Matching" if stretch is None else None

@@ -14,7 +14,8 @@ from pyimpl.estimator import Estimator, Feature
 from pyimpl.learners.linear import Logit
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.matching.result import MatchingResult, flat_labels
-from pyimpl.options import Count, Covariates, NonNegative, Positive, Range, Seed
+from pyimpl.matching.sets import MAX_PAIRS
+from pyimpl.options import IMPUTED_ARMS, Count, Covariates, NonNegative, Positive, Range, Seed
 from pyimpl.runtime import Runtime
 
 SCORES = ("propensity", "logit_propensity")
@@ -81,7 +82,7 @@ class Matching(Estimator[MatchingResult]):
     @property
     def pools(self) -> list[int]:
         """The arms that matches come from."""
-        return {"ATE": [0, 1], "ATT": [0], "ATC": [1]}[self.estimand]
+        return list(IMPUTED_ARMS[self.estimand])
 
     @property
     def score_scale(self) -> str | None:
@@ -197,6 +198,12 @@ class Matching(Estimator[MatchingResult]):
         self.groups(data)
         self.restrictions(data)
         check(self, data, propensity)
+        n_pairs = self.n_matches * int(data.target(self.estimand).sum())
+        if n_pairs > MAX_PAIRS and not self.keeps_ties:
+            raise InputError(
+                f"n_matches={self.n_matches:,} lists {n_pairs:,} pairs, above the limit of "
+                f"{MAX_PAIRS:,}. Lower it, or keep ties and replacement."
+            )
         for arm in self.pools:
             pool, name = data.d == arm, ("control", "treated")[arm]
             if pool.sum() < self.n_matches:

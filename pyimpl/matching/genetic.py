@@ -13,7 +13,7 @@ from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.diagnostics.distributions import Column
 from pyimpl.matching.draws import draw
 from pyimpl.matching.result import require_matches
-from pyimpl.matching.search import SLACK, Index
+from pyimpl.matching.search import SLACK, Index, require_feasible
 from pyimpl.rstream import RStream
 from pyimpl.runtime import kernel
 
@@ -78,6 +78,8 @@ def search(index: Index) -> tuple[Floats, Floats]:
     """The best diagonal metric that was tried, and its p-values."""
     spec, judge, free = index.space.spec, Judge(index), ~index.space.layout.exact
     width, tried = len(index.space.coordinates), []
+    n_steps = POPULATION * spec.n_generations * index.work(judge.queries, judge.need)[0]
+    require_feasible(n_steps, "Lower n_generations, or use a fit to fewer rows: metric=fit.matrix.")
 
     def loss(exponents: Floats) -> Floats:
         stretches = np.ascontiguousarray(10**exponents.T)

@@ -13,7 +13,6 @@ from pyimpl.errors import InputError
 from pyimpl.estimator import require_per_row
 from pyimpl.folds import Folds
 from pyimpl.learners.linear import Logit
-from pyimpl.learners.scikit import as_learner
 from pyimpl.matching.estimator import N_FOLDS, Matching
 from pyimpl.matching.result import require_overlap
 from pyimpl.rstream import RStream
@@ -69,12 +68,4 @@ def fit(
 
 
 def _nuisance(spec: Matching, data: Data) -> Nuisance:
-    learner = as_learner(spec.treatment_learner)
-    return Nuisance(
-        name="the propensity score",
-        learner=learner,
-        X=data.X,
-        y=data.d,
-        binary=learner.classifies(True),
-        weights=data.weights,
-    )
+    return Nuisance.of("the propensity score", spec.treatment_learner, data, data.X, data.d)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pyimpl.matching.estimator import Matching
 
 SMALL_WEIGHT = 0.25
+USED_UP = 0.95
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -54,13 +55,21 @@ class MatchingResult(Result):
                 f"Weights count towards n_matches, and these average {mean_weight:.2g}, so each "
                 f"match takes about {1 / mean_weight:,.0f} rows. Rescale them to a mean of 1."
             )
+        spec = result.estimator
+        if not (spec.replacement or spec.caliper or spec.exact):
+            used = max(np.mean(result.sets.reuse[result.data.d == arm] > 0) for arm in spec.pools)
+            if used >= USED_UP:
+                cautions.append(
+                    f"Without replacement, {used:.0%} of an arm's rows are used however far they "
+                    "lie, so matching removes little bias. Allow replacement, or add a caliper."
+                )
         return replace(result, notes=tuple(notes), cautions=tuple(cautions))
 
     @classmethod
     def from_pairs(cls, focal: Ints, matches: Ints, *, data: Data, **fields: Any) -> Self:
         """The result of a fit that lists its pairs, as positions."""
-        weights = np.ones(data.n_obs) if data.weights is None else data.weights.copy()
-        return cls.build(data=data, sets=MatchSets.from_pairs(focal, matches, weights), **fields)
+        sets = MatchSets.from_pairs(focal, matches, data.row_weights.copy())
+        return cls.build(data=data, sets=sets, **fields)
 
     @property
     def n_matched(self) -> int:
@@ -134,13 +143,13 @@ class MatchingResult(Result):
         self,
         covariates: str | Sequence[Hashable] | None = None,
         *,
-        n_boot: int = 0,
+        n_bootstrap: int = 0,
         seed: int | tuple[int, ...] = 0,
     ) -> pd.DataFrame:
         """Covariate balance before and after matching: see `pyimpl.diagnostics.balance`."""
         from pyimpl.diagnostics.balance_table import matched_balance
 
-        return matched_balance(self.data, self.sets, covariates, n_boot, seed)
+        return matched_balance(self.data, self.sets, covariates, n_bootstrap, seed)
 
     def rosenbaum_bounds(self, gamma: Any = GAMMA) -> pd.DataFrame:
         """How far hidden bias could move the test and the estimate, for pairs that share no row."""

@@ -24,7 +24,9 @@ SCREEN_QUERIES = 240
 NODE_COST = 4  # opening a node of the tree takes about as long as screening this many leaves
 SCREEN_OVERHEAD = 30  # in nodes opened for each query
 TRIAL_QUERIES = 32
+POINT_OVERHEAD = 16  # in columns
 MAX_RUNS = 100_000_000
+MAX_STEPS = 1e14  # each compares one column of two rows; a core takes about half an hour
 
 
 class Index:
@@ -42,15 +44,21 @@ class Index:
         point_of = distinct([*columns, kinds])
         rows = np.empty(point_of.max() + 1, dtype=np.int64)
         rows[point_of] = np.arange(len(point_of))
+        self.blocks = offsets(np.bincount(blocks[rows], minlength=2 * space.cells.max() + 2))
+        narrow = blocks.astype(np.min_scalar_type(blocks.max()))  # sorts by radix
         if self.on_line:
             rows = rows[np.argsort(columns[0][rows])]
-        narrow = blocks[rows].astype(np.min_scalar_type(blocks.max()))  # sorts by radix
-        rows = rows[np.argsort(narrow, kind="stable")]
-        self.blocks = offsets(np.bincount(narrow, minlength=2 * space.cells.max() + 2))
-        self.points = np.column_stack([column[rows] for column in columns])
-        if not self.on_line:
-            order = tree_order(self.points, self.blocks, len(space.coordinates), runtime)
-            rows, self.points = rows[order], self.points.take(order, axis=0)
+            rows = rows[np.argsort(narrow[rows], kind="stable")]
+            self.points = np.column_stack([column[rows] for column in columns])
+        else:
+            # A cut at the median cannot set a rare category apart, so sorting does that first.
+            keys = np.vstack([narrow, space.indicators()]).take(rows, axis=1)
+            order = np.lexsort(keys[::-1])
+            rows, is_edge = rows[order], np.diff(keys.take(order, axis=1)).any(axis=0)
+            points = np.column_stack([column[rows] for column in columns])
+            edges = np.flatnonzero(np.r_[True, is_edge, True])
+            order = tree_order(points, edges, len(space.coordinates), runtime)
+            rows, self.points = rows[order], points.take(order, axis=0)
         position = np.empty(len(rows), dtype=np.int64)
         position[point_of[rows]] = np.arange(len(rows))
         self.point_of = position[point_of]
@@ -123,9 +131,17 @@ class Index:
         return plant(self.points, self.mass, n_metric, ruled, space.ruled_distance, self.tolerance)
 
     def parts(self, queries: Ints, need: Floats) -> tuple[list[slice], Screen | None]:
-        """The queries in parts, and the screen if it pays.
+        """The queries in parts, and the screen if it pays."""
+        by_tree, by_screen = self.work(queries, need)
+        require_feasible(min(by_tree, by_screen), 'Use metric="propensity", or add exact= columns.')
+        if by_screen < by_tree and not self.on_line:
+            return _slices(len(queries), SCREEN_QUERIES), Screen.of(self.tree)
+        return _slices(len(queries), max(2048, len(queries) // 64)), None
 
-        A few queries decide by the number of nodes they open: unlike a timing, that is repeatable.
+    def work(self, queries: Ints, need: Floats) -> tuple[float, float]:
+        """The steps that these queries take in the tree alone, and with the screen.
+
+        A few queries tell by the number of nodes they open: unlike a timing, that is repeatable.
         """
         trial = slice(None, None, max(len(queries) // TRIAL_QUERIES, 1))
         counts, _, n_opened = self.in_tree(self.tree, queries[trial].copy(), need[trial].copy())
@@ -134,13 +150,10 @@ class Index:
                 f"So many unequal rows are tied that their matches would take over {MAX_RUNS:,} "
                 "entries. Lower tie_tolerance or n_matches, or take logs of skewed covariates."
             )
-        n_leaves = (queries[trial, 2] - queries[trial, 1]) / SLOTS
-        if (
-            NODE_COST * (n_opened - SCREEN_OVERHEAD * len(n_leaves)) > n_leaves.sum()
-            and not self.on_line
-        ):
-            return _slices(len(queries), SCREEN_QUERIES), Screen.of(self.tree)
-        return _slices(len(queries), max(2048, len(queries) // 64)), None
+        n_leaves = np.mean(queries[trial, 2] - queries[trial, 1]) / SLOTS
+        per_leaf = len(queries) * SLOTS * (self.points.shape[1] + POINT_OVERHEAD)
+        by_screen = float(n_leaves) + NODE_COST * SCREEN_OVERHEAD
+        return per_leaf * NODE_COST * n_opened / len(counts), per_leaf * by_screen
 
     def bounds(self, queries: Ints, screen: Screen | None) -> Floats:
         """What the kernels take as a screen: a row per node, or none, and a column per query."""
@@ -187,6 +200,15 @@ class Index:
     @cached_property
     def _most_rules(self) -> int:
         return int(np.bincount(self.space.ruled[0]).max(initial=0))
+
+
+def require_feasible(n_steps: float, fix: str) -> None:
+    """Refuse a search past the limit."""
+    if n_steps > MAX_STEPS:
+        raise InputError(
+            f"Matching so many rows on these columns takes about {n_steps:.1e} comparisons, above "
+            f"the limit of {MAX_STEPS:.0e}. {fix}"
+        )
 
 
 def _slices(n: int, size: int) -> list[slice]:

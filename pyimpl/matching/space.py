@@ -30,7 +30,7 @@ class Space:
         self.spec, self.data, self.score, self.layout = spec, data, score, spec.layout(data)
         self.matrix = self.layout.matrix if matrix is None else matrix
         self.treated = data.d == 1
-        self.weights = np.ones(data.n_obs) if data.weights is None else data.weights.copy()
+        self.weights = data.row_weights.copy()
         whole = len(self.layout.columns) == len(data.names)
         self.columns = data.X.T if whole else data.X.T[self.layout.columns]
         if score is not None:
@@ -53,6 +53,17 @@ class Space:
         """Rows, or the sum of `values`, by group (down) and arm (across)."""
         size = 2 * self.groups.max() + 2
         return np.bincount(2 * self.groups + self.treated, values, size).reshape(-1, 2) * 1.0
+
+    def indicators(self) -> Ints:
+        """The columns with two values, as bits. The rarest come first: theirs lie farthest apart.
+
+        There are none under a metric matrix, which may give them no weight.
+        """
+        is_low = self.columns == self.columns.min(axis=1, keepdims=True)
+        is_high = self.columns == self.columns.max(axis=1, keepdims=True)
+        bits = is_high[(is_low != is_high).all(axis=1) & (self.matrix is None)]
+        rarity = np.abs(bits.mean(axis=1) - 0.5)
+        return np.packbits(bits[np.argsort(-rarity, kind="stable")], axis=0)
 
     def scales(self, columns: Floats, weights: Floats) -> Floats:
         """What standardises each column: its standard deviation."""

@@ -81,7 +81,8 @@ def tree_order(points: Floats, blocks: Ints, n_metric: int, runtime: Runtime) ->
 class Screen:
     """Bounds on distances from single-precision matrix products, where boxes prune too little."""
 
-    points: Floats  # each with its squared length, shortened by more than rounding can add
+    points: Floats  # each with its length in a last column
+    lengths: Floats  # squared, and shortened by more than rounding can add
     levels: Ints
 
     @classmethod
@@ -90,7 +91,12 @@ class Screen:
         points = tree.lows[tree.levels[0] :, :width].transpose(0, 2, 1).reshape(-1, width)
         margin = 4 * (width + 4) * float(np.finfo(np.float32).eps)
         lengths = (1 - margin) * np.einsum("ij,ij->i", points, points)
-        return cls(np.hstack([points, lengths[:, None]], dtype=np.float32), tree.levels)
+        extended = np.hstack([points, lengths[:, None]], dtype=np.float32)
+        return cls(extended, extended[:, -1].copy(), tree.levels)
+
+    def remove(self, points: Ints) -> None:
+        """Put points that have been used up out of reach."""
+        self.points[points, -1] = 1e30
 
     def bounds(self, queries: Ints) -> Floats:
         """For each node and query, a number that no squared distance between them is below."""
@@ -108,7 +114,7 @@ class Screen:
             if is_searched:
                 products = np.matmul(part, asking, out=tile[: len(part)])
                 products.reshape(len(smallest), SLOTS, -1).min(axis=1, out=smallest)
-                smallest += self.points[queries[:, 0], -1]
+                smallest += self.lengths[queries[:, 0]]
             else:
                 smallest[:] = np.inf
         for start in self.levels[1:]:

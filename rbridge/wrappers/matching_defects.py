@@ -50,7 +50,7 @@ def defects(
     estimator: Matching, data: Data, supported: Bools, matched: Ints, faults: Mapping[str, Any]
 ) -> list[str]:
     """The keys of the `DEFECTS` that may touch a fit. `faults` are those seen in R."""
-    weights = np.ones(data.n_obs) if data.weights is None else data.weights
+    weights = data.row_weights
     is_weighted, is_full = bool((weights != 1).any()), has_abadie_imbens(estimator)
     is_robust = is_full and estimator.variance_matches > 0
     arms = (2 * estimator.groups(data) + data.d.astype(int))[supported]
