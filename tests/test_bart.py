@@ -11,7 +11,7 @@ import pytest
 
 import rbridge
 from pyimpl import BART, BCF, Data, EstimationWarning, InputError
-from pyimpl.bart import Draws, chains
+from pyimpl.bart import Draws, chains, summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyimpl.EstimationWarning")
 QUICK = {"n_chains": 2, "n_burn": 150, "n_draws": 150}
@@ -239,7 +239,7 @@ def test_ctrl_c_stops_every_chain():
     before = set(threading.enumerate())
     threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        BART(n_burn=10**8).fit(data(), n_jobs=2)
+        BART(n_burn=10**7).fit(data(), n_jobs=2)
     deadline = time.monotonic() + 30
     while set(threading.enumerate()) - before and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -256,6 +256,8 @@ def test_ctrl_c_stops_every_chain():
         (BART(propensity="d"), {}, {}, "cannot be the outcome or the treatment"),
         (BART(groups="sid"), {}, {}, "Did you mean 'side'"),
         (BART(groups="x1"), {}, {}, "at most 1,000"),
+        (BART(n_draws=10**6), {}, {}, "trees × chains × draws"),
+        (BCF(n_burn=10**8), {}, {}, "rows × trees × chains × sweeps"),
         (BART(), {"y": 1.0}, {}, "'y' is constant"),
         (BART(), {}, {"covariates": []}, "needs a covariate that varies"),
         (BART(), {}, {"cluster": "side"}, "cannot honour clusters"),
@@ -283,3 +285,16 @@ def test_draws_of_the_wrong_shape_are_refused():
         BART().fit(data(), draws=Draws(fits[0], fits[0], np.ones(5)))
     with pytest.raises(InputError, match="sigma"):
         BART().fit(data(), draws=Draws(fits, fits))
+
+
+def test_too_many_draws_of_rows_are_not_held(monkeypatch):
+    result = BART(**QUICK).fit(data())
+    monkeypatch.setattr(summary, "MAX_CELLS", 100_000)
+    assert result.effect_draws(frame(300)).shape == (300, 300)
+    for hold in (
+        result.effect_draws,
+        lambda: result.estimator.fit(data(), keep_draws=True),
+        lambda: rbridge.fit(result.estimator, data()),
+    ):
+        with pytest.raises(InputError, match="300 draws of 400 rows"):
+            hold()

@@ -32,7 +32,7 @@ def test_finds_the_effects():
     assert np.mean(abs(result.predict(new) - new.effect)) < 0.25
     assert result.importance.idxmax() == "b"
     for estimand, truth in {"ATE": 2, "ATT": 2.15, "ATC": 1.85}.items():
-        average = FOREST.replace(estimand=estimand).average_effect(result.data, result.predictions)
+        average = FOREST.replace(estimand=estimand).average_effect(result.data, result.out_of_bag)
         assert abs(average[0] - truth) < 3 * average[1] < 0.15
 
 
@@ -165,3 +165,8 @@ def test_one_treated_cluster_is_refused():
 def test_variances_need_half_samples():
     with pytest.raises(InputError, match=r"at most 0\.5"):
         CausalForest(sample_fraction=0.6)
+
+
+def test_a_forest_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="lower n_trees to 100,000,000"):
+        CausalForest(n_trees=10**9).check(Data(sample(100), **ROLES))

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyimpl import CausalTree, Data, InputError
+from pyimpl import CausalForest, CausalTree, Data, EstimationWarning, InputError
 
 TREE = CausalTree(n_trees=100)
 
@@ -84,7 +84,7 @@ def test_text_and_plot_show_every_node():
 
 def test_every_subgroup_has_both_arms_among_its_honest_rows():
     data = sample(300)
-    result = TREE.replace(prune=False, min_node_size=1, max_depth=20).fit(data)
+    result = TREE.replace(prune=False, min_node_size=1, max_depth=10).fit(data)
     counts = pd.crosstab(result.subgroup()[result.honest], data.d[result.honest])
     assert len(counts) == len(result.subgroups()) > 1
     assert counts.min(axis=None) >= 5
@@ -93,3 +93,13 @@ def test_every_subgroup_has_both_arms_among_its_honest_rows():
 def test_too_few_rows():
     with pytest.raises(InputError, match="of each arm"):
         TREE.fit(sample(16))
+
+
+def test_the_propensity_is_kept_and_its_clipping_in_subgroups_is_reported():
+    data, tree = sample(), TREE.replace(estimand="ATT")
+    known = np.where(np.arange(data.n_obs) < 7, 0.001, 0.5)
+    with pytest.warns(EstimationWarning, match="7 row"):
+        result = tree.fit(data, propensity=known)
+    forest = CausalForest(estimand="ATT", n_trees=100).fit(data, propensity=known)
+    assert (result.estimate, result.n_clipped, forest.n_clipped) == (forest.estimate, 7, 0)
+    assert list(result.overlap().propensity) == list(known)

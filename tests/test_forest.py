@@ -141,3 +141,8 @@ def test_mtry_above_the_columns_is_refused_before_any_work():
     X, y = sample()
     with pytest.raises(InputError, match="mtry=5 is more than the 4"):
         DML(outcome_learner=Forest(mtry=5)).check(Data.from_arrays(y, y > 0, X))
+
+
+def test_a_forest_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="lower n_trees to 25,000,000"):
+        Forest(n_trees=10**9).fit(training(*sample()))

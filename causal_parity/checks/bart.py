@@ -9,7 +9,7 @@ from causal_parity.stages import GIVEN, Stage, exact
 from causal_parity.trial import Figure, Trial, effect_figures
 from pyimpl.arrays import Floats
 from pyimpl.bart import BART, BARTResult
-from pyimpl.bart.estimators import BayesianForest
+from pyimpl.bart.base import BayesianForest
 from rbridge.wrappers.bartcause import defects
 
 # The summaries do not care whether chains have mixed, and every draw of every row must cross.

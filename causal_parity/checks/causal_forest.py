@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from causal_parity.stages import GIVEN, Stage, exact
-from causal_parity.trial import SEED_STRIDE, Figure, Trial, effect_figures
+from causal_parity.trial import Figure, Trial, effect_figures, reseeded
 from pyimpl import inference
 from pyimpl.arrays import Floats
 from pyimpl.causal_forest import CausalForest, CausalForestResult
-from pyimpl.causal_forest.average import row_weights
 from rbridge.wrappers.grf import CLUSTER_DEFECT
 
 ROW_MARGIN = 0.1
@@ -21,8 +20,7 @@ def causal_forest(trial: Trial[CausalForest, CausalForestResult]) -> Iterator[St
     yield from average_given_predictions(estimator, r)
 
     # Each path's distance from one more fit of grf's: ours may be no farther than grf's own.
-    seed = estimator.seed if isinstance(estimator.seed, int) else 0
-    reference = trial.fit_r(estimator.replace(seed=(seed - SEED_STRIDE) % (2**31 - 1)))
+    reference = trial.fit_r(reseeded(estimator, -1))
 
     def figures(result: CausalForestResult) -> dict[str, Figure]:
         assert result.cate_std_error is not None
@@ -41,10 +39,10 @@ def causal_forest(trial: Trial[CausalForest, CausalForestResult]) -> Iterator[St
 def average_given_predictions(estimator: CausalForest, r: CausalForestResult) -> Iterator[Stage]:
     """Our average effect of grf's predictions, against grf's."""
     data = r.data
-    estimate, std_error = estimator.average_effect(data, r.predictions)
+    estimate, std_error = estimator.average_effect(data, r.out_of_bag)
 
     def by_r_rule() -> float:
-        shares = row_weights(data) * data.target(estimator.estimand)
+        shares = data.row_weights * data.target(estimator.estimand)
         _, spread = inference.solve_linear_score(-np.ones(data.n_obs), r.cate, shares)
         ignored = inference.variance(spread, data.clusters) - inference.variance(spread)
         return float(np.sqrt(std_error**2 - ignored))

@@ -12,7 +12,7 @@ from causal_parity.migration.check import given_stages
 from causal_parity.migration.translation import Table, Translation, seed_of
 from causal_parity.stages import worst
 from pyimpl.bart import BART, Draws
-from pyimpl.bart.estimators import FITTED_SCORES
+from pyimpl.bart.base import FITTED_SCORES
 from pyimpl.data import is_binary
 from pyimpl.errors import InputError
 from rbridge.wrappers import bartcause

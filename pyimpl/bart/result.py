@@ -10,6 +10,7 @@ import pandas as pd
 from pyimpl import plotting
 from pyimpl.arrays import Bools, Floats
 from pyimpl.bart import mixing
+from pyimpl.bart.summary import Draws, require_room
 from pyimpl.options import Fraction, conform
 from pyimpl.result import figure
 from pyimpl.runtime import Runtime
@@ -18,8 +19,7 @@ from pyimpl.varying import VaryingResult, effect_table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pyimpl.bart.estimators import BayesianForest
-    from pyimpl.bart.summary import Draws
+    from pyimpl.bart.base import BayesianForest
 
 MAX_R_HAT, MIN_EFFECTIVE_SIZE = 1.1, 100
 ROWS_AT_ONCE = 1024  # for which all draws are held
@@ -40,7 +40,7 @@ class BARTResult(VaryingResult):
     propensity: Floats | None
     supported: Bools  # the rows inside common support
     groups: pd.DataFrame | None = None
-    row_draws: "Draws | None" = None  # only after `keep_draws=True`
+    row_draws: Draws | None = None  # only after `keep_draws=True`
 
     def __post_init__(self) -> None:
         notes, cautions = [], []
@@ -50,9 +50,8 @@ class BARTResult(VaryingResult):
                 f"{dropped:,} of {wanted.sum():,} rows lie outside common support, and the average "
                 "leaves them out."
             )
-        if self.groups is not None and len(self.groups) < len(
-            self.estimator.group_labels(self.data)
-        ):
+        n_groups = len(self.estimator.group_labels(self.data))
+        if self.groups is not None and len(self.groups) < n_groups:
             notes.append("Groups with no row to average over are left out of `groups`.")
         if self.r_hat > MAX_R_HAT or self.effective_size < MIN_EFFECTIVE_SIZE:
             cautions.append(
@@ -93,6 +92,7 @@ class BARTResult(VaryingResult):
     def effect_draws(self, frame: Any = None) -> Floats:
         """Every draw (rows) of the effect of each fitted row, or each row of `frame` (columns)."""
         X = self.estimator.columns(self.data) if frame is None else self._encode(frame)
+        require_room(len(X), self.chains.size, "effect_draws")
         return np.asarray(self._model().draws(X))
 
     def plot_trace(self, of: str = "effect", ax: "Axes | None" = None) -> "Axes":

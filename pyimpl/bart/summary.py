@@ -10,6 +10,7 @@ from scipy import special
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.bart.posterior import Tile
 from pyimpl.data import Data
+from pyimpl.errors import InputError
 from pyimpl.runtime import Runtime
 
 Target: TypeAlias = Literal["population", "sample", "conditional"]
@@ -18,6 +19,16 @@ SupportRule: TypeAlias = Literal["sd", "chisq"]
 ChainTiles: TypeAlias = Callable[[bool], Iterable[Tile]]
 # How many of a row's two outcomes the target leaves to chance.
 UNSEEN_OUTCOMES = {"population": 2, "sample": 1, "conditional": 0}
+MAX_CELLS = 200_000_000  # of an array with a number for each row and each draw, or group
+
+
+def require_room(n_rows: int, n_draws: int, holder: str) -> None:
+    """Refuse to hold every draw of so many rows."""
+    if n_rows * n_draws > MAX_CELLS:
+        raise InputError(
+            f"{holder} holds every draw of every row, at most {MAX_CELLS:,} in all; got "
+            f"{n_draws:,} draws of {n_rows:,} rows. Use fewer rows, chains or draws."
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,18 @@ class Draws:
         stacked = [np.concatenate([np.asarray(t) for t in tiles(True)], axis=1) for tiles in chains]
         effect, untreated = np.stack(stacked, axis=1)
         return cls(untreated, untreated + effect, sigma)
+
+    def check(self, n_rows: int, is_probit: bool) -> None:
+        """Refuse draws that cannot be of these data."""
+        shape, other = np.shape(self.untreated), np.shape(self.treated)
+        if shape != other or shape[2:] != (n_rows,) or shape[1] < 4:
+            raise InputError(
+                f"draws must have one shape, (chains, at least 4 draws, {n_rows} rows); "
+                f"got {shape} and {other}."
+            )
+        if (self.sigma is not None) if is_probit else np.shape(self.sigma) != shape[:2]:
+            wanted = "None for a probit" if is_probit else f"an array of shape {shape[:2]}"
+            raise InputError(f"draws.sigma must be {wanted}.")
 
     def chains(self) -> list[ChainTiles]:
         def tiles(tile: Tile) -> ChainTiles:

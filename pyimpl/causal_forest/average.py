@@ -20,11 +20,6 @@ class Predictions:
     effect: Floats
 
 
-def row_weights(data: Data) -> Floats:
-    """The weights, scaled to a mean of one."""
-    return np.ones(data.n_obs) if data.weights is None else data.weights / data.weights.mean()
-
-
 def scores(data: Data, given: Predictions, clip: float) -> Floats:
     """Each row's augmented inverse-propensity score, whose mean at x is the effect at x."""
     e = clipped(given.propensity, "ATE", clip)
@@ -41,7 +36,7 @@ def average_effect(
     data: Data, given: Predictions, estimand: Estimand, clip: float
 ) -> tuple[float, float]:
     """The estimate and its standard error."""
-    w, d = row_weights(data), data.d
+    w, d = data.row_weights, data.d
     if estimand == "ATE":
         estimate, variance = mean(scores(data, given, clip), w, data.clusters)
         return estimate, float(np.sqrt(variance))

@@ -19,7 +19,7 @@ from pyimpl.options import Clip, Count, Fraction, Range, Seed
 from pyimpl.result import figure
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
-from pyimpl.trees.grow import Rules
+from pyimpl.trees.grow import Rules, require_feasible
 from pyimpl.trees.honest import Sampling
 from pyimpl.varying import VaryingResult
 
@@ -70,7 +70,7 @@ class CausalForestResult(VaryingResult):
         )
 
     @property
-    def predictions(self) -> Predictions:
+    def out_of_bag(self) -> Predictions:
         """All that the average effect is computed from."""
         return Predictions(self.outcome_mean, self.propensity, self.cate)
 
@@ -138,6 +138,7 @@ class CausalForest(Estimator[CausalForestResult]):
     def _check(self, data: Data, propensity: Any = None, outcome_mean: Any = None) -> None:
         if not data.names:
             raise InputError("Trees need a covariate to split on. Give Data some covariates.")
+        require_feasible(self.n_trees, data.n_obs)
         n_units = data.units.max() + 1
         drawn = int(n_units * self.sample_fraction)
         if math.ceil(drawn * self.honesty_fraction) >= drawn:
@@ -165,7 +166,7 @@ class CausalForest(Estimator[CausalForestResult]):
         seeds = [stream.seed() for _ in range(3)]
         if (m := require_per_row(data, outcome_mean, "outcome_mean")) is None:
             m = grower.centre(data.y, seeds[0], "Centring the outcome")
-        if (e := require_per_row(data, propensity, "propensity")) is None:
+        if (e := propensity) is None:
             e = grower.centre(data.d, seeds[1], "Centring the treatment")
         model = grower.causal_forest(data.y - m, data.d - e, seeds[2])
         cate, cate_std_error = model.predict_with_error(grower.X, out_of_bag=True)

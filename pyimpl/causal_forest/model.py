@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from pyimpl.arrays import Floats
-from pyimpl.causal_forest.average import row_weights
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.runtime import Runtime
@@ -67,7 +66,7 @@ class Grower:
     """Grows honest forests on one data set, whose columns it ranks once."""
 
     def __init__(self, data: Data, sampling: Sampling, rules: Rules, runtime: Runtime) -> None:
-        self.X, self.w = for_kernel(data.X), row_weights(data)
+        self.X, self.w = for_kernel(data.X), data.row_weights / data.row_weights.mean()
         self.weights = NOTHING if data.weights is None else self.w
         self.features = rank_features(data.X, runtime)
         self.sampling, self.rules, self.runtime = sampling, rules, runtime

@@ -33,11 +33,14 @@ FEWEST_HONEST = 5  # units of each arm that a subgroup's interval rests on
 class CausalTreeResult(VaryingResult):
     """`cate` is the average effect in the row's subgroup, estimated from the `honest` rows alone.
 
-    `node_effects` has a row for each node of the tree, inner nodes too.
+    `node_effects` has a row for each node of the tree, inner nodes too. `propensity` and
+    `n_clipped` are those of the causal forest.
     """
 
     honest: Bools
     node_effects: pd.DataFrame
+    propensity: Floats
+    n_clipped: int
 
     def subgroups(self, level: float = 0.95) -> pd.DataFrame:
         """One row per leaf: its rule, size and average effect, with an interval."""
@@ -87,7 +90,7 @@ class CausalTree(Estimator[CausalTreeResult]):
     n_trees, clip: those of the causal forest. As there, `fit` takes a known `propensity`.
     """
 
-    max_depth: Count = 4
+    max_depth: Annotated[int, Range(1, 10)] = 4
     min_node_size: Count = 25
     honesty_fraction: Fraction = 0.5
     prune: bool = True
@@ -96,9 +99,8 @@ class CausalTree(Estimator[CausalTreeResult]):
     seed: Seed = 0
 
     def _forest(self) -> CausalForest:
-        return CausalForest(
-            estimand=self.estimand, n_trees=self.n_trees, clip=self.clip, seed=self.seed
-        )
+        """For the ATE, which is what each subgroup reports and so decides what is clipped."""
+        return CausalForest(n_trees=self.n_trees, clip=self.clip, seed=self.seed)
 
     def _honours(self) -> set[Feature]:
         return {"weights", "clusters"}
@@ -116,7 +118,7 @@ class CausalTree(Estimator[CausalTreeResult]):
         self, data: Data, runtime: Runtime, propensity: Any = None, outcome_mean: Any = None
     ) -> CausalTreeResult:
         forest = self._forest()._fit(data, runtime, propensity, outcome_mean)
-        folds, w = self._folds(data), average.row_weights(data)
+        folds, w = self._folds(data), data.row_weights / data.row_weights.mean()
         honest = folds < 0
         y, d = data.y - forest.outcome_mean, data.d - forest.propensity
         tree = self._choose(data, Target(y, d, w), folds, runtime)
@@ -129,33 +131,34 @@ class CausalTree(Estimator[CausalTreeResult]):
             keep[parent] = min(_fewest_units(data, rows) for rows in sides) >= FEWEST_HONEST
         tree = tree.pruned(keep, np.zeros(len(keep)))
 
-        scores, figures = average.scores(data, forest.predictions, self.clip), []
+        scores, figures = average.scores(data, forest.out_of_bag, self.clip), []
         for everyone in tree.members(data.X):
             rows = everyone[honest[everyone]]
             effect, variance = average.mean(scores[rows], w[rows], data.clusters[rows])
             figures.append((len(everyone), len(rows), effect, np.sqrt(variance)))
         nodes = pd.DataFrame(figures, columns=["n_obs", "n_honest", "estimate", "std_error"])
         own = nodes.iloc[tree.leaves(data.X)]
+        overall = average.average_effect(data, forest.out_of_bag, self.estimand, self.clip)
         return CausalTreeResult(
             estimator=self,
             data=data,
-            estimate=forest.estimate,
-            std_error=forest.std_error,
+            estimate=overall[0],
+            std_error=overall[1],
             cautions=forest.cautions,
             cate=own["estimate"].to_numpy(),
             cate_std_error=own["std_error"].to_numpy(),
             model=tree.predicting(nodes["estimate"].to_numpy()),
             honest=honest,
             node_effects=nodes,
+            propensity=forest.propensity,
+            n_clipped=forest.n_clipped,
         )
 
     def _folds(self, data: Data) -> Ints:
         """Each splitting row's fold of the cross-validation, and -1 for an honest row."""
-        unit = data.units
-        place = RStream.seeded(self.seed).permutation(unit.max() + 1)
-        return np.where(place < round(self.honesty_fraction * len(place)), place % N_FOLDS, -1)[
-            unit
-        ]
+        place = RStream.seeded(self.seed).permutation(data.units.max() + 1)
+        folds = np.where(place < round(self.honesty_fraction * len(place)), place % N_FOLDS, -1)
+        return folds[data.units]
 
     def _choose(self, data: Data, target: Target, folds: Ints, runtime: Runtime) -> SingleTree:
         """Grow a tree on the splitting rows, and prune it by the held-out loss (y - τ d)²."""
@@ -176,17 +179,25 @@ class CausalTree(Estimator[CausalTreeResult]):
         # One penalty for each subtree, from the root alone to the whole tree.
         steps = np.unique(complexity)[::-1]
         penalties = np.append(np.inf, np.sqrt(steps[:-1] * steps[1:]))
-        losses = np.zeros((data.n_obs, len(penalties)))
+        trials = []
         for fold in np.unique(folds[folds >= 0]):
-            held = folds == fold
-            trial, worth, values = grow((folds >= 0) & ~held)
-            for k, penalty in enumerate(penalties):
-                tau = trial.pruned(worth > penalty, values).predict(data.X[held])
-                losses[held, k] = w[held] * (y[held] - tau * d[held]) ** 2
+            held = np.flatnonzero(folds == fold)
+            trials.append((held, data.X[held], *grow((folds >= 0) & (folds != fold))))
+
+        def losses(penalty: float) -> Floats:
+            by_row = np.zeros(data.n_obs)
+            for held, X, trial, worth, values in trials:
+                tau = trial.pruned(worth > penalty, values).predict(X)
+                by_row[held] = w[held] * (y[held] - tau * d[held]) ** 2
+            return by_row
+
         # The smallest subtree whose loss is within a standard error of the least.
-        excess = losses - losses[:, [losses.sum(axis=0).argmin()]]
-        close = [e.sum() <= np.sqrt(inference.variance(e, data.clusters)) for e in excess.T]
-        return tree.pruned(complexity > penalties[close.index(True)], effects)
+        least = min(map(losses, penalties), key=np.sum)
+        for penalty in penalties:
+            excess = losses(penalty) - least
+            if excess.sum() <= np.sqrt(inference.variance(excess, data.clusters)):
+                break
+        return tree.pruned(complexity > penalty, effects)
 
 
 def _fewest_units(data: Data, rows: Bools | Ints) -> int:

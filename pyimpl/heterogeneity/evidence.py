@@ -80,7 +80,7 @@ def gather(result: "RowEffects") -> Evidence:
         raise InputError("The analyses of row effects need a covariate. Give Data some.")
     if not isinstance(result, CausalForestResult):
         return TLearner().fit(result.data, **_known(result, slice(None))).evidence
-    scores = average.scores(result.data, result.predictions, result.estimator.options()["clip"])
+    scores = average.scores(result.data, result.out_of_bag, result.estimator.options()["clip"])
     return Evidence.of(result.data, result.outcome_mean, result.propensity, scores)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from pyimpl.bart import BART, Draws
-from pyimpl.bart.estimators import BayesianForest
+from pyimpl.bart.base import BayesianForest
 from pyimpl.bart.result import BARTResult
+from pyimpl.bart.summary import require_room
 from pyimpl.data import Data, is_binary
 from pyimpl.errors import InputError
 from rbridge.call import RCall
@@ -109,6 +110,7 @@ def inputs(estimator: BayesianForest, data: Data, draws: Draws | None) -> dict[s
     """The arrays that the R code reads."""
     if draws is not None:
         raise InputError("R summarises only its own draws. Pass `draws` to the native fit.")
+    require_room(data.n_obs, estimator.n_chains * estimator.n_draws, "R")
     arrays: dict[str, Any] = {"y": data.y, "d": data.d, "X": data.X}
     if data.weights is not None:
         arrays["w"] = data.weights

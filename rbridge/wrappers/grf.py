@@ -30,7 +30,7 @@ def causal_forest(
 ) -> RCall[CausalForestResult]:
     optional = {
         "Y.hat": ("given_outcome_mean", require_per_row(data, outcome_mean, "outcome_mean")),
-        "W.hat": ("given_propensity", require_per_row(data, propensity, "propensity")),
+        "W.hat": ("given_propensity", propensity),
         "sample.weights": ("weights", data.weights),
         "clusters": ("cluster", data.clusters[:, 0] if data.cluster_names else None),
     }
