@@ -1,5 +1,6 @@
 """Options and markers that both test suites share."""
 
+import signal
 from collections import Counter
 from functools import cache
 
@@ -14,6 +15,11 @@ def pytest_addoption(parser):
     parser.addoption("--require-r", action="store_true", help="fail whatever cannot run live R")
     parser.addoption("--parity-table", action="store_true", help="rewrite docs/parity-table.md")
     parser.addoption("--recorded", action="store_true", help="act as if R were not installed")
+
+
+def pytest_configure():
+    # A run in the background inherits an ignored Ctrl-C, and the tests that send one would hang.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @cache

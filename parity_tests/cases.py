@@ -14,10 +14,10 @@ PASSED = []  # by the running test, for the parity table
 
 
 def check(estimator, data, verdict="agrees", **options):
-    """Compare both paths, and show the report if the verdict is another."""
+    """Compare both paths, and show the report if the verdict is another. It may be "a or b"."""
     comparison = compare(estimator, data, **{"n_jobs": 1, "n_seeds": 10} | options)
-    assert comparison.verdict == verdict, comparison.summary()
-    if verdict in ("agrees", "explained"):
+    assert comparison.verdict in verdict.split(" or "), comparison.summary()
+    if comparison.verdict in ("agrees", "explained"):
         PASSED.append(comparison)
     return comparison
 

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_name
 
 from causal_parity.stages import exact
 from rbridge.worker import Reply
 
 FOLDER = Path(__file__).with_name("recorded")
-PLATFORM = f"{platform.system()} {platform.machine()}"
+# BLAS and the maths library choose their code by processor, and round accordingly.
+PLATFORM = f"{platform.system()} {platform.machine()} {get_host_cpu_name()}"
 REWRITE = "Rewrite it with `make record`."
 
 

@@ -161,11 +161,9 @@ def test_ctrl_c_stops_r(tmp_path):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     pid = worker_pid()
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         evaluate(endless(tmp_path / "busy"), timeout=120)
-    signal.signal(signal.SIGINT, previous)
     assert worker_pid() != pid
 
 
