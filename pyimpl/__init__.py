@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from pyimpl.weighting import AIPW as AIPW
     from pyimpl.weighting import IPW as IPW
     from pyimpl.weighting import TMLE as TMLE
-    from pyimpl.weighting import KernelRegression as KernelRegression
     from pyimpl.weighting import PlugIn as PlugIn
+    from pyimpl.weighting.kernel import KernelRegression as KernelRegression
 else:
     __getattr__, __dir__ = exports(
         __name__,
@@ -65,7 +65,8 @@ else:
             ],
             "ols": ["OLS"],
             "result": ["Result"],
-            "weighting": ["AIPW", "IPW", "KernelRegression", "PlugIn", "TMLE"],
+            "weighting": ["AIPW", "IPW", "PlugIn", "TMLE"],
+            "weighting.kernel": ["KernelRegression"],
         },
     )
     __all__ = __dir__()

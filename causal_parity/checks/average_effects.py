@@ -14,7 +14,8 @@ from pyimpl.difference import DifferenceInMeans, DifferenceResult
 from pyimpl.double_selection import DoubleSelection, DoubleSelectionResult
 from pyimpl.inference import cluster_totals
 from pyimpl.learners.smoother import leave_one_out
-from pyimpl.weighting import IPW, KernelRegression, KernelResult, TMLEResult, WeightingResult
+from pyimpl.weighting import IPW, TMLEResult, WeightingResult
+from pyimpl.weighting.kernel import KernelRegression, KernelResult
 from pyimpl.weighting.models import is_learned
 from rbridge.learners import twin
 from rbridge.wrappers.tmle import UNEQUAL_CLUSTERS

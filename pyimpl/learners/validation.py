@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
-from scipy import optimize
 
 from pyimpl.arrays import Floats, Ints
 from pyimpl.crossfit import take_rows
@@ -93,6 +92,8 @@ def convex_shares(errors: Floats) -> Floats:
 
     Non-negative least squares of (0, 1) on (errors, 1) gives a multiple of them.
     """
+    from scipy import optimize  # slow to load, and most fits never blend
+
     lengths = np.linalg.norm(errors, axis=0)
     if not lengths.all():
         return np.asarray(np.eye(len(lengths))[lengths.argmin()])

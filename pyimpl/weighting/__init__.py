@@ -1,7 +1,6 @@
 """Average effects from a propensity model, a model of each arm's outcome, or both."""
 
 from pyimpl.weighting.estimators import AIPW, IPW, PlugIn
-from pyimpl.weighting.kernel import KernelRegression, KernelResult
 from pyimpl.weighting.models import ModelBased
 from pyimpl.weighting.result import WeightingResult
 from pyimpl.weighting.tmle import TMLE, TMLEResult
@@ -10,8 +9,6 @@ __all__ = [
     "AIPW",
     "IPW",
     "TMLE",
-    "KernelRegression",
-    "KernelResult",
     "ModelBased",
     "PlugIn",
     "TMLEResult",

@@ -4,7 +4,7 @@ from typing import Any
 
 from pyimpl.data import Data
 from pyimpl.learners.smoother import Smoother
-from pyimpl.weighting import KernelRegression, KernelResult
+from pyimpl.weighting.kernel import KernelRegression, KernelResult
 from rbridge.call import RCall
 from rbridge.code import Code, arguments, definitions, literal
 from rbridge.learners import Twin
