@@ -24,7 +24,7 @@ TOKEN = re.compile(
 SPELLINGS = {"^": "**", "TRUE": "True", "FALSE": "False", "factor(": "C(", "as.factor(": "C("}
 # NumPy's own would take a second argument, such as a base, for the place to put the result.
 FUNCTIONS: dict[str, Any] = {
-    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "log": lambda x, base=None: np.log(x) / (1 if base is None else np.log(base)),
     "log2": lambda x: np.log2(x),
     "log10": lambda x: np.log10(x),
     "log1p": lambda x: np.log1p(x),

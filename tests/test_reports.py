@@ -172,6 +172,13 @@ def test_the_code_imports_its_learners():
     assert namespace["result"].estimate == result.estimate
 
 
+def test_the_code_names_what_was_supplied():
+    folds = np.arange(len(NSW)) % 5
+    result = DML(outcome_learner=Linear(), treatment_learner=Logit()).fit(DATA, folds=folds)
+    exec(Page(report(result)).texts["pre"][0], namespace := {"frame": NSW, "folds": folds})
+    assert namespace["result"].estimate == result.estimate
+
+
 def test_a_page_says_why_a_plot_is_absent():
     data = Data(NSW, outcome="re78", treatment=["educ", "age"], covariates=["re74"])
     html = report(DML(model="plr", outcome_learner=Linear(), treatment_learner=Linear()).fit(data))

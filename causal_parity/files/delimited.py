@@ -44,12 +44,13 @@ def _regular(
         for name, k in picked.items()
     }
     numbers = [name for name in picked if found[name] and name not in request.categorical]
-    shown = {mark for one in found.values() if len(one) == 1 for mark in one} or {usual_mark}
-    if not numbers or len(shown) > 1 or None in shown:
+    shown = {mark for one in found.values() if len(one) == 1 for mark in one}
+    mark = next(iter(shown), usual_mark)
+    if not numbers or len(shown) > 1 or mark is None:
         return None
 
     types = {str(k): pa.float64() if name in numbers else pa.string() for name, k in picked.items()}
-    conversion = {"null_values": ["", *request.na], "decimal_point": shown.pop()}
+    conversion = {"null_values": ["", *request.na], "decimal_point": mark}
     tail = content[-1024:]
     end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
     try:

@@ -26,18 +26,19 @@ def python_code(entry: Entry, reading: Mapping[str, Any] | None) -> str:
     statements.append(statement("data = ", data_call("frame", result.data), 0))
     statements.append(statement("estimator = ", result.estimator, 0))
 
+    given = {name: Source(name) for name in (comparison or result).given}
+    statements += [f"# `{name}` is what you supplied." for name in given]
+    both = Source("estimator"), Source("data")
     if comparison:
         imports["causal_parity"].add("compare")
-        given = {name: Source(name) for name in comparison.given}
-        statements += [f"# `{name}` is what you supplied." for name in comparison.given]
         seeds = {} if comparison.n_seeds is None else {"n_seeds": comparison.n_seeds}
-        call = Invocation("compare", (Source("estimator"), Source("data")), given | seeds)
-        statements.append(statement("result = ", call, 0))
+        call = Invocation("compare", both, given | seeds)
     elif "R" in entry.paths:
         imports["rbridge"].add("fit")
-        statements.append("result = fit(estimator, data)")
+        call = Invocation("fit", both, given)
     else:
-        statements.append("result = estimator.fit(data)")
+        call = Invocation("estimator.fit", both[1:], given)
+    statements.append(statement("result = ", call, 0))
     top = [f"from {home} import {', '.join(sorted(imports[home]))}" for home in sorted(imports)]
     return "\n".join([*top, "", *statements, "print(result)"])
 

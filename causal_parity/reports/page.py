@@ -101,12 +101,13 @@ def _section(entry: Entry, reading: Mapping[str, Any] | None) -> Section:
     notes = list(result.notes)
     code = {"Python": python_code(entry, reading)}
     if "R" in entry.paths:
+        facts["R packages"] = entry.paths["R"].source
+    if comparison or ("R" in entry.paths and not result.given):  # a result has only their names
         given = comparison.given if comparison else {}
         code["R"] = (
             "# rbridge.script(estimator, data) gives this code with its data, ready to run.\n"
             + rbridge.script(result.estimator, result.data, with_data=False, **given)
         )
-        facts["R packages"] = entry.paths["R"].source
     plots = []
     for name, draw in [("overlap", _overlap), ("balance", _balance)]:
         try:
