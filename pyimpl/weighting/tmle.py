@@ -11,8 +11,8 @@ from pyimpl.arrays import Floats
 from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.errors import InputError
-from pyimpl.learners.forest import Forest
 from pyimpl.learners.scikit import LearnerLike
+from pyimpl.learners.stack import Stack
 from pyimpl.options import Clip, Covariates
 from pyimpl.runtime import Runtime
 from pyimpl.weighting.models import (
@@ -40,8 +40,8 @@ class TMLE(PropensityBased[TMLEResult]):
     overlap. `clip` bounds what is divided by, by default at 5 / (√n ln n).
     """
 
-    outcome_learner: LearnerLike = Forest()
-    treatment_learner: LearnerLike = Forest()
+    outcome_learner: LearnerLike = Stack()
+    treatment_learner: LearnerLike = Stack()
     outcome_covariates: Covariates | None = None
     weighted: bool = False
     clip: Clip | None = None
