@@ -117,6 +117,7 @@ def scale():
         ("AIPW()", 10_000_000, 20, False),
         ("KernelRegression()", 10_000, 9, False),
         ("KernelRegression(on='propensity')", 100_000, 50, False),
+        ("KernelRegression(on='propensity')", 1_000_000, 10, False),
         ("DoubleSelection()", 500, 10, True),
     ]:
         setup = f"""from benchmarks.average_effects import *

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 from pyimpl import OLS, InputError, designs
-from pyimpl.designs import NieWager, PoorOverlap, Thesis1, Thesis2, ThesisExample3, WagerAthey
+from pyimpl.designs import (
+    NieWager,
+    PlantedEffect,
+    PoorOverlap,
+    Thesis1,
+    Thesis2,
+    ThesisExample3,
+    WagerAthey,
+)
 
 DESIGNS = [
     Thesis1(heterogeneous=True, p=7),
@@ -75,3 +83,9 @@ def test_a_seed_fixes_the_draw():
 
 def test_the_thesis_has_48_scenarios():
     assert len(set(designs.thesis_scenarios())) == 48
+
+
+def test_a_planted_effect_in_another_order_is_refused():
+    design = PlantedEffect(data=Thesis1(n=100).draw().data, effect=lambda rows: rows.x1[::-1])
+    with pytest.raises(InputError, match="another index"):
+        design.draw()

@@ -290,3 +290,13 @@ def test_a_benchmark_that_would_measure_something_else_is_refused():
             estimator.fit(data, propensity=0.5).sensitivity().benchmark("a")
     with pytest.raises(InputError, match="Name it in keep"):
         DoubleSelection().fit(data).sensitivity().benchmark("w")
+
+
+@pytest.mark.parametrize("outcome", [1.0, lambda rows: rows.d + rows.a])
+def test_a_perfect_fit_has_no_benchmark(outcome):
+    plain = confounded()
+    analysis = OLS().fit(Data(plain.frame.assign(y=outcome), **plain.roles())).sensitivity()
+    with pytest.raises(InputError, match="fits perfectly"):
+        analysis.benchmark("a")
+    with pytest.raises(InputError, match="the table that benchmark"):
+        analysis.plot("a")

@@ -12,7 +12,7 @@ from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data, is_binary
 from pyimpl.designs.base import Draw, Entropy
 from pyimpl.errors import InputError
-from pyimpl.estimator import require_arms
+from pyimpl.estimator import require_arms, require_per_row
 from pyimpl.learners.forest import Forest
 from pyimpl.learners.scikit import LearnerLike
 from pyimpl.options import Clip, Estimand, Options, Range, conform
@@ -83,9 +83,9 @@ class PlantedEffect(Options):
     def _population(self) -> _Population:
         data, controls = self.data, self.data.d == 0
         planted = self.effect(data.frame.copy()) if callable(self.effect) else self.effect
-        cate = np.asarray(planted, dtype=np.float64)
-        if cate.shape not in ((), data.y.shape) or not np.isfinite(cate).all():
-            raise InputError("PlantedEffect: effect must give one finite number for each row.")
+        cate = require_per_row(data, planted, "PlantedEffect: effect")
+        if cate is None:
+            raise InputError("PlantedEffect: effect must return each row's effect; got None.")
         propensity = self._learn("the treatment", self.treatment_learner, data.d)
         baseline = self._learn("the outcome", self.outcome_learner, data.y, arm=0)
         if is_binary(data.y):  # make room for the effect, so that it is the one asked for
@@ -96,7 +96,7 @@ class PlantedEffect(Options):
         return _Population(
             np.clip(propensity, self.clip, 1 - self.clip),
             baseline,
-            np.broadcast_to(cate, data.y.shape),
+            cate,
             residuals - residuals.mean(),
         )
 

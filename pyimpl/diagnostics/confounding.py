@@ -105,6 +105,8 @@ class Sensitivity:
     ) -> Axes:
         """Contours of the bound nearest zero, or of the interval's, with `benchmark`'s points."""
         points = pd.DataFrame(columns=["treatment_r2", "outcome_r2"])
+        if benchmarks is not None and not {*points} <= {*getattr(benchmarks, "columns", ())}:
+            raise InputError("benchmarks must be the table that benchmark() returns.")
         points = points if benchmarks is None else benchmarks[points.columns]
         reach = max(2 * self.robustness_value, 0.02, *(1.2 * points.to_numpy().ravel()))
         shares = np.linspace(0, min(reach, 0.95), 101)

@@ -16,6 +16,8 @@ from pyimpl.errors import InputError
 from pyimpl.result import critical_value
 from pyimpl.runtime import single_threaded_blas
 
+PERFECT_FIT = 1e-20
+
 
 class Residuals(NamedTuple):
     """Sums of squares: of y given d and the controls, and of d given the controls."""
@@ -72,6 +74,10 @@ class RegressionSensitivity(Sensitivity):
         if is_selected is not None and not is_selected[columns].any():
             raise InputError("A benchmark must be in the regression. Name it in keep, and refit.")
         full, short = self._residuals, self._regress(columns)
+        if full.outcome <= PERFECT_FIT * short.outcome:
+            raise InputError(
+                "The regression fits perfectly, so a confounder has nothing to explain."
+            )
         # Cohen's f²: the covariates' partial R² over its complement.
         on_outcome = max(short.outcome / full.outcome - 1, 0)
         on_treatment = max(short.treatment / full.treatment - 1, 0)

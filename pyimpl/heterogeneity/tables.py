@@ -14,9 +14,9 @@ def effect_table(
     estimate: Floats, std_error: Floats | None, level: float = 0.95, df: Floats | float = math.inf
 ) -> pd.DataFrame:
     """Estimates with intervals, or alone where there is no standard error."""
-    table = pd.DataFrame({"estimate": estimate})
+    table, critical = pd.DataFrame({"estimate": estimate}), np.vectorize(critical_value)(level, df)
     if std_error is not None:
-        half_width = np.vectorize(critical_value)(level, df) * std_error
+        half_width = critical * std_error
         table["std_error"] = std_error
         table["conf_low"], table["conf_high"] = estimate - half_width, estimate + half_width
     return table

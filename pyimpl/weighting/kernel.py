@@ -87,7 +87,7 @@ class KernelRegression(PropensityBased[KernelResult]):
 
     def _check(self, data: Data, *, predictions: Any = None, bandwidths: Any = None) -> None:
         require_few_rows(data.X if self.on == "covariates" else np.empty((data.n_obs, 1)))
-        if not data.names and self.propensity is None and not predictions:
+        if self.on == "covariates" and not data.names:
             raise InputError("KernelRegression needs covariates. Without, use DifferenceInMeans.")
         if bandwidths is not None:
             self.labelled(data, bandwidths)
