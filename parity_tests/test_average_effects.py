@@ -19,6 +19,7 @@ from pyimpl import (
     sandwich,
 )
 from pyimpl.learners import Forest, Lasso, Linear, Logit, Sieve, Smoother
+from rbridge.wrappers.weighting import ipw_by_equations
 
 ESTIMANDS = ["ATE", "ATT", "ATC"]
 DESIGNS = {
@@ -29,6 +30,12 @@ DESIGNS = {
 }
 AWKWARD = ["x1 + x4 + I(1 - x4) + I(0 * x1 + 0.1)", "I(x1 + 1e9) + I(x2 / 1e9) + region", []]
 PARAMETRIC = {"outcome_learner": Linear(), "treatment_learner": Logit()}
+
+
+def check_any(estimator, data):
+    """WeightIt's variance has noise near 1e-8 that varies by processor. `compare` explains it only
+    where R's exact derivatives agree."""
+    return check(estimator, data, "agrees or explained" if type(estimator) is IPW else "agrees")
 
 
 def psid():
@@ -42,11 +49,15 @@ def test_difference_in_means(design):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.platform_dependent
 def test_ipw(design):
     for estimand in [*ESTIMANDS, "ATO"]:
-        comparison = check(IPW(estimand=estimand), simulated(**DESIGNS[design]))
+        estimator, data = IPW(estimand=estimand), simulated(**DESIGNS[design])
+        comparison = check_any(estimator, data)
         assert "WeightIt" in comparison.r.source
-        covariances = comparison.python.covariance, comparison.r.covariance
+        call = ipw_by_equations(estimator, data)
+        exact = rbridge.evaluate(call.code, call.arrays, call.packages).value
+        covariances = comparison.python.covariance, exact["covariance"]
         assert stages.exact("covariance", *covariances).verdict == "agrees"
 
 
@@ -62,9 +73,10 @@ def test_clipped_or_not_normalised(method, options):
 
 
 @pytest.mark.parametrize("estimator", [IPW(), AIPW(), TMLE(**PARAMETRIC)], ids=repr)
+@pytest.mark.platform_dependent
 def test_real_data(estimator):
-    check(estimator, lalonde())
-    check(estimator.replace(estimand="ATT"), psid())
+    check_any(estimator, lalonde())
+    check_any(estimator.replace(estimand="ATT"), psid())
 
 
 def test_a_logit_on_which_glm_diverges():
@@ -80,22 +92,25 @@ def test_weightits_rounding_is_told_from_a_fault(monkeypatch):
     assert check(IPW(estimand="ATC"), psid(), "explained").stage == "standard error"
 
 
+@pytest.mark.platform_dependent
 def test_ipw_on_the_401k_data():
-    check(IPW(), pension())
+    check_any(IPW(), pension())
 
 
 @pytest.mark.parametrize("degree", [None, 3])
+@pytest.mark.platform_dependent
 def test_sieve(degree):
     data = simulated(900, treatment="success", outcome="dose", covariates=["x1", "x2", "x4"])
-    result = check(IPW(treatment_learner=Sieve(degree=degree)), data).python
+    result = check_any(IPW(treatment_learner=Sieve(degree=degree)), data).python
     assert result.estimate != pytest.approx(IPW().fit(data).estimate)
 
 
+@pytest.mark.platform_dependent
 def test_a_known_propensity():
     frame = simulated().frame.assign(e=lambda rows: 1 / (1 + np.exp(-rows.x1)))
     data = Data(frame, **simulated().roles())
     for estimator in [IPW(), IPW(estimand="ATT", clip=0.2), AIPW(), TMLE(outcome_learner=Linear())]:
-        check(estimator.replace(propensity="e"), data)
+        check_any(estimator.replace(propensity="e"), data)
 
 
 @pytest.mark.parametrize("outcome", ["y", "success"])
@@ -123,9 +138,10 @@ def test_unnormalised_aipw_is_doublemls_estimate_without_splitting(estimand):
 
 
 @pytest.mark.parametrize("covariates", AWKWARD, ids=["collinear", "scales", "none"])
+@pytest.mark.platform_dependent
 def test_awkward_columns(covariates):
     for estimator in [IPW(), AIPW(), TMLE(**PARAMETRIC), *[DoubleSelection()] * bool(covariates)]:
-        check(estimator, simulated(covariates=covariates))
+        check_any(estimator, simulated(covariates=covariates))
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -160,8 +176,9 @@ def test_cross_fitting_with_an_exact_learner(design):
     check(estimator, simulated(**DESIGNS[design]))
 
 
+@pytest.mark.platform_dependent
 def test_scikit_learns_predictions_are_handed_over():
-    check(IPW(treatment_learner=KNeighborsClassifier(30)), simulated())
+    check_any(IPW(treatment_learner=KNeighborsClassifier(30)), simulated())
     check(TMLE(outcome_learner=KNeighborsRegressor(), treatment_learner=Logit()), simulated())
     check(PlugIn(outcome_learner=KNeighborsRegressor()), simulated())
 
@@ -235,6 +252,7 @@ def test_robinsons_estimator():
     check(DML(model="plr", outcome_learner=smoother, treatment_learner=smoother), simulated())
 
 
+@pytest.mark.platform_dependent
 def test_a_variance_that_ignores_the_logit_differs(monkeypatch):
     monkeypatch.setattr(sandwich, "through_model", lambda *arguments: 0.0)
     assert check(IPW(), simulated(), "differs").stage == "standard error"

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
@@ -197,11 +198,13 @@ import resource, numpy as np, pandas as pd, pytest
 from pyimpl import *
 n = 1_000_000
 frame = pd.DataFrame({"y": np.sin(np.arange(n)), "d": np.arange(n) % 2, "x": np.cos(np.arange(n))})
+frame["z"] = frame.x**2
 frame["many"] = pd.Categorical(np.arange(n) % 4000)
 data = lambda *covariates: Data(frame, outcome="y", treatment="d", covariates=covariates)
 jobs = [
     lambda: data("many"),
     lambda: DML(n_repeats=1000).fit(data("x")),
+    lambda: KernelRegression().fit(data("x", "z")),
     lambda: GaussianProcess().fit(data("x")),
 ]
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
@@ -209,8 +212,9 @@ for job in jobs:
     with pytest.raises(InputError):
         job()
 """
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # each thread's buffer counts towards the cap
     finished = subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(__file__).parents[1], timeout=120
+        [sys.executable, "-c", code], cwd=Path(__file__).parents[1], env=env, timeout=120
     )
     assert finished.returncode == 0
 
