@@ -107,7 +107,8 @@ def equivalent(
 
 def _largest(values: Any) -> float:
     """The largest finite size. An infinite one would make every error relative to it zero."""
-    return float(np.max(np.abs(values), where=np.isfinite(values), initial=0))
+    sizes = np.abs(np.asarray(values, dtype=float))
+    return float(np.max(sizes, where=np.isfinite(sizes), initial=0))
 
 
 def _relative_errors(ours: Any, theirs: Any, scale: float) -> Any:
