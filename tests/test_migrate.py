@@ -5,6 +5,7 @@ import os
 import runpy
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -234,10 +235,19 @@ def test_calls_in_other_processes_and_past_the_limit(monkeypatch):
     assert "first 3 calls" in migration.failure
 
 
-def test_a_script_that_runs_out_of_time_keeps_its_calls():
-    migration = migrate(script("lm(y ~ d); Sys.sleep(100)"), "out", treatment="d", timeout=5)
+def test_a_script_that_runs_out_of_time_keeps_its_calls(monkeypatch):
+    wait = subprocess.Popen.wait
+
+    def wait_once_fitted(process, timeout=None):  # however long R takes to start
+        while timeout == 0.25 and process.poll() is None and not Path("fitted").exists():
+            time.sleep(0.02)
+        return wait(process, timeout)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", wait_once_fitted)
+    slow = script("lm(y ~ d); file.create('fitted'); Sys.sleep(100)")
+    migration = migrate(slow, "out", treatment="d", timeout=0.25)
     assert verdicts(migration) == {"lm": "agrees"}
-    assert "stopped after 5 s" in migration.failure
+    assert "stopped after 0.25 s" in migration.failure
 
 
 def test_nothing_is_written_without_a_call():

@@ -4,7 +4,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -122,16 +121,25 @@ def test_any_change_to_a_specification_changes_its_fingerprint():
 
 
 def test_a_killed_study_resumes_with_nothing_lost_or_doubled(tmp_path):
-    store, study = tmp_path / "draws.sqlite", STUDY.replace(n_draws=150)
-    code = f"from tests.test_studies import *; {study!r}.run({str(store)!r}, n_jobs=1)"
-    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT) as process:
-        while process.poll() is None and not (
-            store.exists() and store.stat().st_size and len(StudyResult.load(store).draws) > 20
-        ):
-            time.sleep(0.02)
-        process.kill()
+    store, study = tmp_path / "draws.sqlite", STUDY.replace(n_draws=10)
+    code = f"""
+import signal
+from causal_parity.studies.store import Store
+from tests.test_studies import *
+
+def dying(fits):  # in the middle of a transaction
+    for fit in fits:
+        yield fit
+        if fit.draw == 5:
+            signal.raise_signal(signal.SIGKILL)
+
+add = Store.add
+Store.add = lambda self, fits: add(self, dying(fits))
+{study!r}.run({str(store)!r}, n_jobs=1)
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == -9
     before = StudyResult.load(store).draws
-    assert 20 < len(before) < 600
+    assert sorted(before.draw) == sorted([*range(5)] * 4)
     resumed = study.run(store, n_jobs=1)
     assert_same(resumed, study.run(n_jobs=1))
     assert set(before.seconds) <= set(resumed.draws.seconds)
