@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -38,8 +38,10 @@ from rbridge.call import prepare
 from rbridge.wrappers import WRAPPERS
 
 SIZES = (500, 10_000, 100_000, 1_000_000)
-CAP = 10  # seconds for one cell
-N_SEEDS = 5
+CAP, COMPARE_CAP = 10, 20  # seconds for one cell
+BUDGET = 19 * 60  # seconds after which no cell starts
+SHORT = 0.5  # a time below this is taken again, since a first call also loads code
+N_SEEDS = 10
 LIGHT = {"n_trees": 50, "n_chains": 2, "n_burn": 50, "n_draws": 50, "n_folds": 2}
 
 
@@ -76,12 +78,12 @@ class TooSlow(BaseException):
 
 
 @contextmanager
-def capped():
+def capped(limit):
     def stop(*_):
         raise TooSlow
 
     signal.signal(signal.SIGALRM, stop)
-    signal.alarm(CAP)
+    signal.alarm(limit)
     try:
         yield
     finally:
@@ -108,7 +110,7 @@ def _fit(name, shape, n_rows):
     fit = partial(ESTIMATORS[name].fit, data(shape, n_rows), n_jobs=THREADS, progress=False)
     before, elapsed = peak(), seconds(fit, 1)
     megabytes = peak() - before
-    return Cell(seconds(fit, 2) if elapsed < 0.2 else elapsed, megabytes=megabytes)
+    return Cell(seconds(fit, 1) if elapsed < SHORT else elapsed, megabytes=megabytes)
 
 
 @cache
@@ -129,12 +131,12 @@ def bridge(name, shape, n_rows):
         return replies[-1]
 
     def once():
-        with mock.patch.object(worker, "run", keep_reply), capped():
+        with mock.patch.object(worker, "run", keep_reply), capped(CAP):
             elapsed = seconds(lambda: rbridge.fit(ESTIMATORS[name], rows, n_jobs=THREADS), 1)
         return Cell(elapsed, in_r=replies[-1].seconds)
 
     first = once()
-    return once() if first.seconds < 0.5 else first  # R's first call also loads and compiles code
+    return once() if first.seconds < SHORT else first
 
 
 def comparison(name, shape, n_rows):
@@ -142,9 +144,10 @@ def comparison(name, shape, n_rows):
     load_kernels(name)
     load_packages(name)
     started = perf_counter()
-    with capped():
+    with suppress(TooSlow), capped(COMPARE_CAP):
         found = compare(ESTIMATORS[name], rows, n_seeds=N_SEEDS, n_jobs=THREADS, progress=False)
-    return Cell(perf_counter() - started, found.verdict)
+        return Cell(perf_counter() - started, found.verdict)
+    return Cell(note=f"> {COMPARE_CAP} s")
 
 
 def command(folder, name, shape, n_rows):
@@ -277,13 +280,12 @@ def start_part(names, deadline):
     return {"start": rows}
 
 
-# Each part has so many seconds, and those that the last one left. Then it starts no more cells.
 PARTS = {
-    "fit": (fit_part, 200),
-    "bridge": (bridge_part, 330),
-    "compare": (compare_part, 150),
-    "command": (command_part, 240),
-    "start": (start_part, 200),
+    "fit": fit_part,
+    "start": start_part,
+    "bridge": bridge_part,
+    "compare": compare_part,
+    "command": command_part,
 }
 
 
@@ -293,9 +295,8 @@ def main():
     parser.add_argument("--only", choices=ESTIMATORS, action="append", metavar="NAME")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    deadline = perf_counter()
-    for part, allowed in [PARTS[name] for name in arguments.parts or PARTS]:
-        deadline += allowed
+    deadline = perf_counter() + BUDGET
+    for part in [PARTS[name] for name in arguments.parts or PARTS]:
         tables = part(arguments.only or list(ESTIMATORS), deadline)
         for name, rows in tables.items():
             print(markdown(rows)) if arguments.only else publish("everything", name, rows)
