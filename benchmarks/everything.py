@@ -181,10 +181,10 @@ def climb(route, name, shape, deadline, sizes=SIZES):
     cells = {}
     for k, n_rows in enumerate(sizes):
         times = [cell.seconds for cell in cells.values()][-2:]
-        if None in times or (k > 1 and extrapolate(sizes[k - 2 : k + 1], *times) > CAP):
-            cells[n_rows] = Cell(note="–")
-        elif perf_counter() > deadline:
+        if perf_counter() > deadline:
             cells[n_rows] = Cell(note="not run")
+        elif None in times or (k > 1 and extrapolate(sizes[k - 2 : k + 1], *times) > CAP):
+            cells[n_rows] = Cell(note="–")
         else:
             cells[n_rows] = attempt(route, name, shape, n_rows)
             print(f"{name}, {shape}, {n_rows:,} rows: {cells[n_rows]}", flush=True)
