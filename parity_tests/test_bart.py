@@ -37,7 +37,7 @@ def test_summaries_given_rs_draws(outcome, target, estimand, rule, cut):
     estimator = BART(target=target, groups="region", **options, **SHORT_RUN)
     r, found = given_draws(estimator, simulated(60, outcome=outcome))
     assert found == {}
-    assert r.groups.n.sum() == (r.supported & r.data.target(estimand)).sum()
+    assert r.groups.n_obs.sum() == (r.supported & r.data.target(estimand)).sum()
     assert bool(r.notes) == bool(rule)
 
 

@@ -32,7 +32,8 @@ def aligned_zeros(*shape: int, dtype: Any = np.float64) -> Floats:
     """Zeros that start on a cache line, so that no vector lies across two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    aligned: Floats = memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype)
+    return aligned.reshape(shape)
 
 
 class Vectors:

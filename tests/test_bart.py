@@ -113,7 +113,7 @@ def test_predictions_at_the_fitted_rows_are_the_row_effects(estimator, propensit
 def test_group_effects(estimator):
     result = estimator.replace(groups="side").fit(data())
     assert result.groups.estimate.to_dict() == pytest.approx({"left": 2, "right": 4}, abs=0.3)
-    assert np.average(result.groups.estimate, weights=result.groups.n) == pytest.approx(
+    assert np.average(result.groups.estimate, weights=result.groups.n_obs) == pytest.approx(
         result.estimate
     )
 
@@ -298,3 +298,9 @@ def test_too_many_draws_of_rows_are_not_held(monkeypatch):
     ):
         with pytest.raises(InputError, match="300 draws of 400 rows"):
             hold()
+
+
+@both
+def test_no_new_rows(estimator):
+    result, none = estimator.fit(data()), frame().head(0)
+    assert (result.predict(none).shape, result.effect_draws(none).shape) == ((0,), (300, 0))

@@ -165,6 +165,8 @@ def test_one_treated_cluster_is_refused():
 def test_variances_need_half_samples():
     with pytest.raises(InputError, match=r"at most 0\.5"):
         CausalForest(sample_fraction=0.6)
+    with pytest.raises(InputError, match="several bags"):
+        CausalForest(bag_size=1001)
 
 
 def test_a_forest_past_the_limit_is_refused():

@@ -269,3 +269,14 @@ def test_bad_options(options, message):
 def test_data_that_cannot_be_matched(options, roles, message):
     with pytest.raises(InputError, match=message):
         Matching(**options).fit(data(frame().eval("leak = d"), **roles))
+
+
+def test_a_genetic_search_with_nothing_to_match_says_so():
+    with pytest.raises(InputError, match="No row has 1 match"):
+        Matching(metric="genetic", caliper=1e-9).fit(data())
+
+
+def test_a_covariate_named_as_the_score_is_not_mistaken_for_it():
+    named = data(frame().rename(columns={"a": "propensity"}), covariates=["propensity", "b"])
+    with pytest.raises(InputError, match="Rename the column"):
+        Matching(caliper={"propensity": 0.1}).fit(named)

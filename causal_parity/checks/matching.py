@@ -8,7 +8,7 @@ import numpy as np
 
 from causal_parity.checks.matching_rules import AsInR
 from causal_parity.stages import GIVEN, TOLERANCE, Level, Stage, equivalent, exact
-from causal_parity.trial import SEED_STRIDE, Figure, Trial
+from causal_parity.trial import Figure, Trial, reseeded
 from pyimpl.learners.linear import Logit
 from pyimpl.learners.scikit import as_learner
 from pyimpl.matching import Matching, MatchingResult
@@ -104,8 +104,8 @@ def _balance_reached(trial: Trial[Matching, MatchingResult], given: Mapping[str,
     fits = [(trial.python, trial.r)]
     for n_seeds in trial.looks:
         for k in range(len(fits), n_seeds):
-            reseeded = trial.estimator.replace(seed=k * SEED_STRIDE)
-            fits.append((trial.fit_python(reseeded, **given), trial.fit_r(reseeded, **given)))
+            spec = reseeded(trial.estimator, k)
+            fits.append((trial.fit_python(spec, **given), trial.fit_r(spec, **given)))
         ours, theirs = np.array([[fit.balance_p_values[0] for fit in pair] for pair in fits]).T
         capped = np.minimum(ours, theirs)  # doing better is no disagreement
         stage = equivalent("smallest p-value", capped, theirs, unit=1, least_margin=0.02)

@@ -87,7 +87,7 @@ class Posterior:
 
 
 def _batches(chain: Chain, grid: Grid) -> list[range]:
-    size, n_draws = max(TILE_CELLS // grid.n_rows, 1), len(chain.trace)
+    size, n_draws = max(TILE_CELLS // max(grid.n_rows, 1), 1), len(chain.trace)
     return [range(start, min(start + size, n_draws)) for start in range(0, n_draws, size)]
 
 
@@ -103,8 +103,6 @@ class EffectModel:
 
     def predict(self, X: Floats) -> Floats:
         """The posterior mean of the effect at each row."""
-        if len(X) == 0:
-            return np.empty(0)
         grid = self.posterior.grid(self.with_score(X))
 
         def total(chain: Chain) -> Any:

@@ -66,7 +66,8 @@ class BARTResult(VaryingResult):
     def group_table(labels: "pd.Index[Any]", estimate: Any, std_error: Any, n: Any) -> pd.DataFrame:
         """The average effect in each group, with its 95% interval and its number of rows."""
         table = effect_table(np.asarray(estimate), np.asarray(std_error))
-        return table.assign(n=np.asarray(n, dtype=int)).set_axis(labels)
+        table.insert(0, "n_obs", np.asarray(n, dtype=int))
+        return table.set_axis(labels)
 
     @cached_property
     def draws(self) -> Floats:

@@ -58,7 +58,7 @@ class Draws:
                 f"draws must have one shape, (chains, at least 4 draws, {n_rows} rows); "
                 f"got {shape} and {other}."
             )
-        if (self.sigma is not None) if is_probit else np.shape(self.sigma) != shape[:2]:
+        if (None if self.sigma is None else self.sigma.shape) != (None if is_probit else shape[:2]):
             wanted = "None for a probit" if is_probit else f"an array of shape {shape[:2]}"
             raise InputError(f"draws.sigma must be {wanted}.")
 

@@ -131,6 +131,8 @@ class CausalForest(Estimator[CausalForestResult]):
                 "CausalForest: sample_fraction must be at most 0.5, since variances come from "
                 f"half-samples; got {self.sample_fraction}."
             )
+        if 2 * self.bag_size > self.n_trees:
+            raise InputError("CausalForest: variances need several bags. Lower bag_size.")
 
     def _honours(self) -> set[Feature]:
         return {"weights", "clusters"}

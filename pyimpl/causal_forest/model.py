@@ -1,7 +1,7 @@
 """Growing a causal forest and the forests that centre it, and reading effects off it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -92,7 +92,7 @@ class Grower:
         y = y - y.mean()
         target, terms = Target(y, d, self.weights), [y, d, d * y, d * d]
         forest = self._grow(target, terms, self.rules, self.sampling, seed, "Causal forest")
-        return ForestModel(forest, self.runtime)
+        return ForestModel(forest, replace(self.runtime, client=None))  # a client has no pickle
 
     def _grow(
         self,

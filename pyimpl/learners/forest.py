@@ -10,7 +10,7 @@ import numpy as np
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.errors import InputError
 from pyimpl.learners.base import FlexibleLearner, Predictor, Training
-from pyimpl.options import Count, Range
+from pyimpl.options import Count, Range, Share
 from pyimpl.runtime import Runtime
 from pyimpl.trees.draws import bootstrap
 from pyimpl.trees.features import rank_features
@@ -37,12 +37,12 @@ class Forest(FlexibleLearner):
 
     n_trees: Count = 500
     mtry: Count | None = None
-    mtry_ratio: Annotated[float, Range(0, 1)] | None = None
+    mtry_ratio: Share | None = None
     min_node_size: Count | None = None
     min_bucket: Count = 1
     max_depth: Count | None = None
     bootstrap: bool = True
-    sample_fraction: Annotated[float, Range(0, 1)] | None = None
+    sample_fraction: Share | None = None
     max_bins: Annotated[int, Range(2)] | None = None
 
     def _validate(self) -> None:

@@ -1,5 +1,6 @@
 """The effect of each matched row, with the regression adjustment for what the matches miss."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -60,7 +61,8 @@ def adjusted_outcomes(
             both = np.vstack([among_used, Z[focal] - origin])
             needed = regression.least_squares(both, np.zeros(len(both))).kept
             if needed.sum() > model.kept.sum():
-                lacking = ", ".join(map(repr, compress(names, needed & ~model.kept)))
+                listed = ", ".join(map(repr, compress(names, needed & ~model.kept)))
+                lacking = textwrap.shorten(listed, 200, placeholder=" ...")
                 raise InputError(
                     f"The bias adjustment is not identified: the {len(used):,} "
                     f"{('control', 'treated')[arm]} row(s) used as matches do not vary in "

@@ -169,11 +169,10 @@ class Matching(Estimator[MatchingResult]):
             "common_support cannot be combined with by. Use a caliper.": (
                 self.common_support and bool(self.by)
             ),
+            "a metric matrix must be square, symmetric and positive semi-definite.": (
+                not (isinstance(self.metric, str) or _is_metric(self.metric))
+            ),
         }
-        if not isinstance(self.metric, str):
-            problems[
-                "a metric matrix must be square, symmetric and positive semi-definite."
-            ] = not _is_metric(self.metric)
         for problem, is_present in problems.items():
             if is_present:
                 raise InputError(f"Matching: {problem}")
@@ -184,6 +183,12 @@ class Matching(Estimator[MatchingResult]):
     def _check(self, data: Data, propensity: Any = None) -> None:
         from pyimpl.matching.propensity import check
 
+        if isinstance(self.caliper, Mapping):
+            for name in set(SCORES).intersection(self.caliper, data.names):
+                raise InputError(
+                    f"In caliper, {name!r} means the score, but a covariate has that name too. "
+                    "Rename the column."
+                )
         layout = self.layout(data)
         if not layout.names:
             raise InputError("Matching needs at least one covariate, or a propensity score.")

@@ -69,7 +69,6 @@ class Judge:
             else:
                 sets = draw(index, *index.demand, stretch)
                 focal, counts, runs = sets.focal, np.diff(sets.starts), sets.runs
-            require_matches(index.space.spec, len(runs))
             df[k] = _test(points, focal, counts, runs, t[k], ks[k]) - 1
         return t, ks, df
 
@@ -80,6 +79,7 @@ def search(index: Index) -> tuple[Floats, Floats]:
     width, tried = len(index.space.coordinates), []
     n_steps = POPULATION * spec.n_generations * index.work(judge.queries, judge.need)[0]
     require_feasible(n_steps, "Lower n_generations, or use a fit to fewer rows: metric=fit.matrix.")
+    require_matches(spec, len(index.match().focal))  # SciPy would hide an error of the loss
 
     def loss(exponents: Floats) -> Floats:
         stretches = np.ascontiguousarray(10**exponents.T)

@@ -1,7 +1,5 @@
 """The propensity score as a matching column: a fitted logit's, a learner's or the user's own."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
@@ -10,7 +8,6 @@ from pyimpl.arrays import Floats
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data
 from pyimpl.errors import InputError
-from pyimpl.estimator import require_per_row
 from pyimpl.folds import Folds
 from pyimpl.learners.linear import Logit
 from pyimpl.matching.estimator import N_FOLDS, Matching
@@ -19,7 +16,7 @@ from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
 
-def check(spec: Matching, data: Data, given: Any) -> None:
+def check(spec: Matching, data: Data, given: Floats | None) -> None:
     """Refuse a score or a learner that cannot be used."""
     if spec.score_scale is None:
         if given is not None:
@@ -40,15 +37,13 @@ def check(spec: Matching, data: Data, given: Any) -> None:
         _nuisance(spec, data).check()
 
 
-def supplied(spec: Matching, data: Data, given: Any) -> Floats | None:
+def supplied(spec: Matching, data: Data, given: Floats | None) -> Floats | None:
     """The user's own probabilities, if any."""
-    if given is None:
-        return None if spec.propensity is None else data.column(spec.propensity)
-    return require_per_row(data, given, "propensity")
+    return data.column(spec.propensity) if given is None and spec.propensity is not None else given
 
 
 def fit(
-    spec: Matching, data: Data, given: Any, runtime: Runtime
+    spec: Matching, data: Data, given: Floats | None, runtime: Runtime
 ) -> tuple[Floats, regression.LogitModel | None]:
     """The score on its matching scale, and the logit behind it if it is a fitted one."""
     as_probability = spec.score_scale == "propensity"

@@ -57,8 +57,8 @@ class Index:
             rows, is_edge = rows[order], np.diff(keys.take(order, axis=1)).any(axis=0)
             points = np.column_stack([column[rows] for column in columns])
             edges = np.flatnonzero(np.r_[True, is_edge, True])
-            order = tree_order(points, edges, len(space.coordinates), runtime)
-            rows, self.points = rows[order], points.take(order, axis=0)
+            in_tree = tree_order(points, edges, len(space.coordinates), runtime)
+            rows, self.points = rows[in_tree], points.take(in_tree, axis=0)
         position = np.empty(len(rows), dtype=np.int64)
         position[point_of[rows]] = np.arange(len(rows))
         self.point_of = position[point_of]

@@ -72,7 +72,7 @@ def tree_order(points: Floats, blocks: Ints, n_metric: int, runtime: Runtime) ->
         block = np.searchsorted(blocks, middle, side="right") - 1
         low = np.maximum(middle - half, blocks[block])
         cut(low, middle, np.minimum(middle + half, blocks[block + 1]))
-    edges = np.union1d(np.arange(0, n, SLOTS), blocks)
+    edges = np.sort(np.r_[np.arange(0, n, SLOTS), blocks])
     cut(edges[:-1], edges[1:], edges[1:])
     return order
 
