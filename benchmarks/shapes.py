@@ -25,6 +25,7 @@ def table(shape: str, n_rows: int) -> pd.DataFrame:
         for k, n_levels in enumerate((2, 3, 4, 5, 8, 10, 12, 25), start=2):
             codes = (n_levels * special.ndtr(X[k])).astype(int)
             frame[f"x{k}"] = pd.Categorical.from_codes(codes, [f"c{j:02}" for j in range(n_levels)])
+            X[k] = 3 * codes / (n_levels - 1) - 1.5
     index = (X[0] - X[1] + X[2] - X[3]) / 4
     d = random.random(n_rows) < special.expit(index - 4 * (shape == "rare"))
     y = d + 2 * index + np.sin(X[0]) + random.normal(size=n_rows)

@@ -67,6 +67,16 @@ def test_weights(model):
     check(parametric(**options), small(weights="w", **roles))
 
 
+@pytest.mark.parametrize(
+    ("model", "more"),
+    [("ate", {"cluster": ["firm", "year"]}), ("atc", {"weights": "w"}), ("iivm", {})],
+    ids=["clusters", "weights", "instrument"],
+)
+def test_pooled_arms(model, more):
+    options, roles = MODELS[model]
+    check(parametric(pool_arms=True, n_folds=2, n_repeats=2, **options), simulated(**more, **roles))
+
+
 @pytest.mark.parametrize("model", ["att", "iivm"])
 def test_stratified_folds(model):
     options, roles = MODELS[model]

@@ -9,7 +9,7 @@ from parity_tests.cases import check, lalonde, simulated
 from pyimpl import DML, Data
 from pyimpl.learners import Boosting, Lasso, Linear, Logit, ProjectionPursuit, Stack, Tree
 from rbridge.code import from_r, to_r
-from rbridge.learners import glmnet, ppr, twin, xgboost
+from rbridge.learners import glmnet, twin, xgboost
 from tests.learning import fit
 
 pytestmark = pytest.mark.filterwarnings(
@@ -44,6 +44,10 @@ def test_lasso(data):
     assert check(dml(Lasso(penalty="lambda.min")), LASSO_DATA[data]()).level == "exact"
 
 
+def test_a_pooled_lasso_draws_the_same_inner_folds():
+    assert check(dml(Lasso(), pool_arms=True), simulated(outcome="success")).level == "exact"
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -70,34 +74,42 @@ def test_boosting_with_fixed_rounds_grows_the_same_trees(weights):
 
 
 @pytest.mark.platform_dependent
-@pytest.mark.parametrize("weights", [None, "w"])
-def test_boosting_that_stops_early_with_missing_covariates(weights):
+@pytest.mark.parametrize(("weights", "undersmooth"), [(None, True), ("w", False)])
+def test_boosting_that_stops_early_with_missing_covariates(weights, undersmooth):
     frame = simulated().frame.copy()
     frame.loc[::7, "x2"] = np.nan
     roles = {"outcome": "y", "treatment": "d", "covariates": ["x1", "x2", "x3"], "weights": weights}
-    learner = Boosting(learning_rate=0.3, n_folds=2, patience=10)
-    check(dml(learner, model="plr"), Data(frame, **roles, missing="keep"), n_seeds=6)
+    learner = Boosting(learning_rate=0.3, n_folds=2, patience=10, undersmooth=undersmooth)
+    check(dml(learner, model="plr"), Data(frame, **roles, missing="keep"))
 
 
-@pytest.mark.platform_dependent
-def test_projection_pursuit():
-    check(dml(ProjectionPursuit(n_folds=3), model="plr"), simulated(covariates=["x1", "x2"]))
+def assert_same_predictions(estimator, data):
+    ours, theirs = estimator.fit(data), rbridge.fit(estimator, data, n_jobs=1)
+    for name, predictions in ours.predictions.items():
+        assert predictions == pytest.approx(theirs.predictions[name], abs=1e-8 * data.y.std())
 
 
-@pytest.mark.platform_dependent
-def test_a_stack_of_plain_members_has_the_same_shares():
-    stack = Stack(learners=[Linear(), Logit(), Tree()], n_folds=3)
-    comparison = check(dml(stack, model="plr"), simulated(weights="w"), n_seeds=2)
-    for name, predictions in comparison.python.predictions.items():
-        assert predictions == pytest.approx(comparison.r.predictions[name], abs=1e-8)
+@pytest.mark.parametrize("data", ["plain", "weights", "one_column", "rare_and_constant", "wide"])
+def test_projection_pursuit_takes_the_same_steps(data):
+    assert_same_predictions(dml(ProjectionPursuit(n_folds=2, max_terms=3)), LASSO_DATA[data]())
+
+
+def test_projection_pursuit_tries_its_starts_on_a_sample_of_many_rows():
+    learner = ProjectionPursuit(n_folds=3, max_terms=1)
+    estimator = dml(learner, treatment_learner=Logit(), model="plr", n_folds=1)
+    assert_same_predictions(estimator, correlated(6200, 5))
+
+
+@pytest.mark.parametrize("undersmooth", [False, True])
+def test_a_stack_without_random_members_has_the_same_shares(undersmooth):
+    members = [Linear(), Logit(), Tree(), ProjectionPursuit(max_terms=1)]
+    stack = Stack(learners=members, n_folds=2, undersmooth=undersmooth)
+    assert_same_predictions(dml(stack, model="plr"), simulated(weights="w"))
 
 
 @pytest.mark.platform_dependent
 def test_the_default_stack():
-    data, estimator = simulated(), dml(Stack(n_folds=2), model="plr")
-    ours, theirs = estimator.fit(data), rbridge.fit(estimator, data, n_jobs=1)
-    assert ours.nuisance_error == pytest.approx(theirs.nuisance_error, rel=0.05)
-    assert abs(ours.estimate - theirs.estimate) < theirs.std_error / 2
+    check(dml(Stack(n_folds=2), treatment_learner=Logit(), model="plr"), correlated(300, 20))
 
 
 def test_a_stack_has_a_twin_only_if_every_member_has():
@@ -109,9 +121,8 @@ def test_a_stack_has_a_twin_only_if_every_member_has():
     [
         (glmnet, Lasso(penalty=0.1, l1_ratio=0.5, n_folds=4, n_penalties=9, min_ratio=0.1)),
         (xgboost, Boosting(n_rounds=9, max_depth=0, l1=1, l2=2, min_split_loss=3, max_bins=9)),
-        (ppr, ProjectionPursuit(max_terms=2)),
     ],
-    ids=["glmnet", "xgboost", "ppr"],
+    ids=["glmnet", "xgboost"],
 )
 def test_arguments_read_both_ways(module, learner):
     assert type(learner)(**from_r(module.ARGUMENTS, to_r(module.ARGUMENTS, learner))) == learner

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,11 @@ class Nuisance:
             weights=data.weights,
             clusters=data.clusters,
         )
+
+    def pooled(self, arms: Floats) -> Self:
+        """One model of all rows with their arm as a covariate, predicted in each arm."""
+        scenarios = (beside(self.X, 0.0), beside(self.X, 1.0))
+        return replace(self, X=beside(self.X, arms), rows=None, scenarios=scenarios)
 
     def check(self) -> None:
         """Refuse a learner that does not suit the target or the data."""
@@ -143,6 +148,13 @@ def _is_quick(jobs: Sequence[Job]) -> bool:
 def take_rows(X: Floats, rows: Ints) -> Floats:
     """`X[rows]`, kept column-major."""
     return np.take(X.T, rows, axis=1).T
+
+
+def beside(X: Floats, d: Floats | float) -> Floats:
+    """`X` with the treatment as its last column."""
+    joined = np.empty((len(X), X.shape[1] + 1), order="F")
+    joined[:, :-1], joined[:, -1] = X, d
+    return joined
 
 
 def is_featureless(training: Training) -> bool:

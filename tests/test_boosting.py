@@ -4,6 +4,7 @@ from xgboost import XGBRegressor
 
 from pyimpl import DML, Data
 from pyimpl.learners import Boosting
+from pyimpl.learners.undersmoothing import MAX_SLACK
 from tests.learning import draw, fit, unexplained
 
 
@@ -27,13 +28,24 @@ def test_fixed_rounds_are_xgboosts():
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_it_stops_before_it_learns_noise(binary):
-    def learned(learner):
+    def learned(learner, new=None):
         samples = (draw(lambda X: 0, 200, 5, binary=binary, seed=seed) for seed in range(4))
         return np.mean(
-            [fit(learner, X, y, binary=binary).predict(X).var() / y.var() for X, y in samples]
+            [
+                fit(learner, X, y, binary=binary).predict(X if new is None else new).var() / y.var()
+                for X, y in samples
+            ]
         )
 
-    assert learned(Boosting()) < 0.03 < 0.3 < learned(Boosting(n_rounds=200))
+    assert learned(Boosting(undersmooth=False)) < 0.03 < 0.3 < learned(Boosting(n_rounds=200))
+    # On new rows the noise adds its variance to the loss, which may rise by MAX_SLACK.
+    assert learned(Boosting(), draw(lambda X: 0, 2000, 5, seed=9)[0]) < 0.03 + MAX_SLACK
+
+
+def test_undersmoothing_ends_although_the_loss_stays_flat():
+    X = np.zeros((100, 1))
+    model = fit(Boosting(subsample=1, patience=4), X, np.arange(100.0))
+    assert model.models[0].booster.num_boosted_rounds() == 21
 
 
 def test_dml_on_200_rows_is_safe_by_default():

@@ -242,3 +242,18 @@ def test_a_weak_instrument_is_warned():
 def test_what_is_refused(dml, data, given, message):
     with pytest.raises(InputError, match=message):
         dml.fit(data, **given)
+
+
+def test_pooled_arms_share_one_outcome_model():
+    result = IRM.replace(pool_arms=True, n_folds=1).fit(DATA)
+    gaps = result.predictions["outcome_1"] - result.predictions["outcome_0"]
+    assert gaps == pytest.approx(OLS(interact=False).fit(DATA).estimate)
+    with pytest.raises(InputError, match="pool_arms needs"):
+        PLR.replace(pool_arms=True)
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATC"])
+def test_each_estimand_takes_its_arm_of_a_pooled_model(estimand):
+    both = IRM.replace(pool_arms=True, n_repeats=2)
+    [(name, values)] = list(both.replace(estimand=estimand).fit(DATA).predictions.items())[1:]
+    assert values == pytest.approx(both.fit(DATA).predictions[name])

@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from pyimpl import InputError
 from pyimpl.learners import Boosting, Forest, Lasso, Linear, Logit, ProjectionPursuit, Stack
 from pyimpl.learners.base import Training
+from pyimpl.learners.undersmoothing import MAX_SLACK
 from pyimpl.learners.validation import Validation, convex_shares, validate
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
@@ -51,7 +52,7 @@ def test_the_shares_are_the_best_convex_ones():
 @pytest.mark.parametrize("mean", [linear, dense, checkered])
 def test_it_is_about_as_good_as_its_best_member(mean):
     errors = [unexplained(one, mean, 600, 15) for one in Stack().members(binary=False)]
-    assert unexplained(Stack(), mean, 600, 15) < 1.2 * min(errors) + 0.01
+    assert unexplained(Stack(undersmooth=False), mean, 600, 15) < 1.2 * min(errors) + 0.01
 
 
 @each_task
@@ -73,7 +74,29 @@ def test_projection_pursuit_learns_a_rare_outcome():
 
 def test_a_member_that_memorises_gets_no_credit_for_it():
     X, y = draw(linear, 300, 3)
-    assert fit(Stack(learners=[Linear(), KNeighborsRegressor(1)]), X, y).shares[0] > 0.85
+    stack = Stack(learners=[Linear(), KNeighborsRegressor(1)], undersmooth=False)
+    assert fit(stack, X, y).shares[0] > 0.85
+
+
+@pytest.mark.parametrize("learner", [Boosting(max_bins=32), Stack()], ids=["Boosting", "Stack"])
+def test_undersmoothing_undoes_shrinkage_at_little_cost(learner):
+    def judged(learner):
+        """How much of the true mean the predictions follow, and their squared error."""
+        X, y = draw(lambda X: checkered(X) / 2, 4000, 10, seed=1)
+        samples = (draw(lambda X: checkered(X) / 2, 400, 10, seed=seed) for seed in range(2, 10))
+        predictions = np.array([fit(learner, *sample).predict(X) for sample in samples])
+        followed = np.polyfit(checkered(X) / 2, predictions.mean(axis=0), 1)[0]
+        return followed, np.mean((predictions - y) ** 2)
+
+    (followed, error), (shrunk, least) = map(judged, [learner, learner.replace(undersmooth=False)])
+    assert abs(1 - followed) < 0.85 * (1 - shrunk)
+    assert error < least * (1 + MAX_SLACK)
+
+
+def test_a_stack_does_not_stretch_probabilities():
+    X, y = draw(linear, 200, 4, binary=True)
+    stacks = [Stack(learners=[Logit(), Lasso()], undersmooth=on) for on in (False, True)]
+    np.testing.assert_array_equal(*(fit(one, X, y, binary=True).predict(X) for one in stacks))
 
 
 @each_learner

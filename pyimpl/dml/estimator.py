@@ -39,6 +39,7 @@ class DML(Estimator[DMLResult]):
     n_folds: Annotated[int, Range(1, 100_000)] = 5
     n_repeats: Annotated[int, Range(1, 10_000)] = 1
     clip: Clip = 0.01
+    pool_arms: bool = False  # one outcome model, with the arm as a covariate
     score: Literal["partialling_out", "iv_type"] = "partialling_out"
     procedure: Procedure = "dml2"
     cross_fit: bool = True
@@ -108,6 +109,9 @@ class DML(Estimator[DMLResult]):
             ),
             'score="iv_type" needs model="plr" or "pliv"': (
                 self.score == "iv_type" and self.propensity_nuisance
+            ),
+            'pool_arms needs model="irm" or "iivm": the others have one outcome model anyway': (
+                self.pool_arms and not self.propensity_nuisance
             ),
             'always_takers and never_takers need model="iivm"': (
                 not (self.always_takers and self.never_takers) and self.model != "iivm"

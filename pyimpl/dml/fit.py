@@ -10,7 +10,7 @@ from pyimpl.crossfit import Job, cross_fit
 from pyimpl.data import Data
 from pyimpl.dml import scores
 from pyimpl.dml.result import DMLResult
-from pyimpl.dml.roles import Role
+from pyimpl.dml.roles import Role, arms
 from pyimpl.dml.solve import combine, solve
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
@@ -86,18 +86,21 @@ def _predict(
         if role.target == "adjusted_outcome":
             score = _score(dml, data, splits[r], fitted, r, j)
             first_estimate = inference.solve_linear_score(*score)[0]
-        return Job(role.nuisance(data, j, first_estimate), splits[r], streams[r, j, role.name])
+        nuisance = role.nuisance(data, j, first_estimate)
+        nuisance = nuisance.pooled(arms(data)) if role.pooled else nuisance
+        return Job(nuisance, splits[r], streams[r, j, role.name])
 
+    wanted = [role for role in planned if role.name not in fitted]
+    pooled = [role for role in wanted if role.pooled]
+    learned = [role for role in wanted if not role.pooled or role is pooled[0]]
     for needs_estimate in (False, True):
-        stage = [
-            role
-            for role in planned
-            if role.name not in fitted and (role.target == "adjusted_outcome") == needs_estimate
-        ]
+        stage = [role for role in learned if (role.target == "adjusted_outcome") == needs_estimate]
         columns = iter(cross_fit([job(role, *case) for role in stage for case in cases], runtime))
         for role in stage:
             stacked = np.array([next(columns) for _ in cases]).T
-            fitted[role.name] = stacked.reshape(data.n_obs, dml.n_repeats, -1)
+            for served in pooled if role.pooled else [role]:
+                values = stacked[served.arm] if role.pooled else stacked
+                fitted[served.name] = values.reshape(data.n_obs, dml.n_repeats, -1)
     return {role.name: fitted[role.name] for role in planned}
 
 

@@ -10,6 +10,7 @@ from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data, is_binary
 from pyimpl.learners.base import Learner
 from pyimpl.learners.scikit import LearnerLike, as_learner
+from pyimpl.options import IMPUTED_ARMS
 
 if TYPE_CHECKING:
     from pyimpl.dml.estimator import DML
@@ -21,8 +22,8 @@ Target = Literal["outcome", "treatment", "instrument", "adjusted_outcome"]
 class Role:
     """The mean of `target` given the covariates, in one `arm` if that is given.
 
-    Arms are those of the instrument if there is one, and otherwise those of the treatment. The
-    adjusted outcome is y − θ₀d, for a first estimate θ₀.
+    The adjusted outcome is y − θ₀d, for a first estimate θ₀. Roles that are `pooled` share one
+    model, which learns from both arms.
     """
 
     name: str
@@ -31,18 +32,18 @@ class Role:
     binary: bool
     arm: int | None = None
     instrument: int = 0
+    pooled: bool = False
 
     def nuisance(self, data: Data, treatment: int = 0, first_estimate: float = 0.0) -> Nuisance:
         """The learning problem for one treatment, to which any others are covariates."""
         d, others = data.treatments[:, treatment], np.delete(data.treatments, treatment, axis=1)
-        arms = data.instruments[:, 0] if data.instrument_names else d
         return Nuisance(
             name=self.name,
             learner=self.learner,
             X=np.asfortranarray(np.hstack([data.X, others])) if others.size else data.X,
             y=self._values(data, d, first_estimate),
             binary=self.binary,
-            rows=None if self.arm is None else arms == self.arm,
+            rows=None if self.arm is None else arms(data) == self.arm,
             weights=data.weights,
             clusters=data.clusters,
         )
@@ -56,6 +57,11 @@ class Role:
             case "instrument":
                 return data.instruments[:, self.instrument]
         return data.y - first_estimate * d
+
+
+def arms(data: Data) -> Floats:
+    """Those of the instrument if there is one, and otherwise those of the treatment."""
+    return data.instruments[:, 0] if data.instrument_names else data.d
 
 
 def roles(dml: "DML", data: Data) -> list[Role]:
@@ -75,11 +81,11 @@ def roles(dml: "DML", data: Data) -> list[Role]:
         if target == "instrument" and len(data.instrument_names) > 1:
             number = k + 1
         name = target if number is None else f"{target}_{number}"
-        return Role(name, target, learner, learner.classifies(binary), arm, k)
+        pooled = dml.pool_arms and target == "outcome"
+        return Role(name, target, learner, learner.classifies(binary), arm, k, pooled)
 
     adjusted = [role("adjusted_outcome")] if dml.score == "iv_type" else []
-    outcome_arms = {"ATE": (0, 1), "ATT": (0,), "ATC": (1,)}[dml.estimand]
-    outcomes = [role("outcome", is_binary(data.y), arm) for arm in outcome_arms]
+    outcomes = [role("outcome", is_binary(data.y), arm) for arm in IMPUTED_ARMS[dml.estimand]]
     match dml.model:
         case "plr":
             return [role("outcome"), role("treatment", is_binary(data.treatments)), *adjusted]

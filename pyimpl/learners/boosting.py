@@ -7,6 +7,7 @@ import numpy as np
 
 from pyimpl.arrays import Floats, Ints
 from pyimpl.learners.base import FlexibleLearner, Predictor, Training
+from pyimpl.learners.undersmoothing import slack
 from pyimpl.learners.validation import (
     Blend,
     Validated,
@@ -20,6 +21,7 @@ from pyimpl.options import Count, NonNegative, Positive, Range
 Subsample = Annotated[float, Range(1e-6, 1)]
 
 CHECK_EVERY, MIN_GAIN = 5, 1e-4
+MAX_PATIENCES = 5  # undersmoothing ends so far past the least loss, even if the loss is flat
 LARGE = 20_000
 SKETCHED_ROWS = 20_000
 # XGBoost's name for each option that it takes as it is.
@@ -45,7 +47,9 @@ class Boosting(FlexibleLearner):
         splits until `patience` rounds bring no gain on the held-out rows, or up to `max_rounds`.
         The prediction is the mean of those models.
     max_depth: the most splits above a leaf; 0 is no limit. Default: 6 with `n_rounds`, and else
-        the better of 2 and 4 (from 20,000 rows on, of 3 and 6).
+        3, or from 20,000 rows on the better of 3 and 6.
+    undersmooth: go on past the least held-out loss while the loss stays near it. Stopping at the
+        least suits a prediction, but leaves shrinkage that biases an effect.
     l2, l1, min_split_loss, max_bins: XGBoost's lambda, alpha, gamma and max_bin. The other
         options have its names.
     """
@@ -66,12 +70,13 @@ class Boosting(FlexibleLearner):
     n_folds: Annotated[int, Range(2)] = 5
     patience: Count = 20
     max_rounds: Count = 2000
+    undersmooth: bool = True
 
     def depths(self, *, large: bool) -> tuple[int, ...]:
         """The values of `max_depth` that are tried, with `LARGE` rows or with fewer."""
         if self.max_depth is not None:
             return (self.max_depth,)
-        return (6,) if self.n_rounds else (3, 6) if large else (2, 4)
+        return (6,) if self.n_rounds else (3, 6) if large else (3,)
 
     def fit(self, training: Training) -> Predictor:
         if self.n_rounds is None:
@@ -92,9 +97,11 @@ class Boosting(FlexibleLearner):
         bins = task.matrix(task.typical_rows())
         matrices = [(task.matrix(a, bins), task.unbinned(b)) for a, b in validation.splits]
 
+        allowed = 1 + slack(len(task.y))
+
         def grow(depth: int) -> tuple[float, Validated]:
             folds = [(task.booster(depth, train, test), train, test) for train, test in matrices]
-            least, n_rounds, best = np.inf, 0, y
+            least, least_at, n_rounds, kept = np.inf, 0, 0, y
             for k in range(self.max_rounds):
                 for booster, train, _ in folds:
                     booster.update(train, k)
@@ -106,11 +113,14 @@ class Boosting(FlexibleLearner):
                 )
                 loss = float(weights @ losses(y, held_out, training.binary))
                 if loss < least * (1 - MIN_GAIN):
-                    least, n_rounds, best = loss, k + 1, held_out
-                elif k + 1 >= n_rounds + self.patience:
+                    least, least_at = loss, k
+                is_near = k == least_at or (self.undersmooth and loss <= least * allowed)
+                if is_near:
+                    n_rounds, kept = k + 1, held_out
+                if k >= least_at + self.patience * (MAX_PATIENCES if is_near else 1):
                     break
             models = [task.model(booster, n_rounds) for booster, _, _ in folds]
-            return least, Validated(Blend.mean(models), task.y_units.restore(best))
+            return least, Validated(Blend.mean(models), task.y_units.restore(kept))
 
         return min(map(grow, task.depths), key=lambda grown: grown[0])[1]
 

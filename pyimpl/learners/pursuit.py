@@ -43,7 +43,7 @@ class ProjectionPursuit(FlexibleLearner):
 
     def validate(self, training: Training, validation: Validation) -> Validated:
         rows, weights, splits = validation.held_out, unit_weights(training), validation.splits
-        fits = [_Fit(training, weights, train) for train, _ in splits]
+        fits = [_Fit(training, weights, np.sort(train)) for train, _ in splits]
         tests = [training.X[test] for _, test in splits]
         models, stages, previous = [fit.model([], []) for fit in fits], [], np.inf
         while True:

@@ -12,6 +12,7 @@ from pyimpl.learners.lasso import Lasso
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.learners.pursuit import ProjectionPursuit
 from pyimpl.learners.scikit import LearnerLike, as_learner
+from pyimpl.learners.undersmoothing import stretched
 from pyimpl.learners.validation import Validation, best_blend, validate
 from pyimpl.options import Range
 
@@ -21,6 +22,8 @@ class Stack(FlexibleLearner):
 
     learners: the members. One that can only regress, or only classify, sits out the other task.
     n_folds: the folds, which all members share.
+    undersmooth: stretch a regression about its mean, while its held-out loss stays near the least.
+        A probability is left alone, since estimators divide by it.
     """
 
     learners: tuple[LearnerLike, ...] = (
@@ -28,10 +31,11 @@ class Stack(FlexibleLearner):
         Logit(),
         Lasso(penalty="lambda.min", n_penalties=20, min_ratio=0.01),
         Forest(n_trees=16, mtry_ratio=0.33, min_node_size=30),
-        Boosting(max_depth=3, learning_rate=0.25, max_bins=32, patience=10),
+        Boosting(max_depth=3, learning_rate=0.25, max_bins=32, patience=10, undersmooth=False),
         ProjectionPursuit(),
     )
     n_folds: Annotated[int, Range(2)] = 5
+    undersmooth: bool = True
 
     def _validate(self) -> None:
         if not self.learners:
@@ -50,7 +54,10 @@ class Stack(FlexibleLearner):
         for member, fit in zip(members, fits, strict=True):
             if not np.isfinite(fit.held_out).all():
                 raise InputError(f"In a Stack, {member!r} predicted a non-number.")
-        return best_blend(fits, training, validation).model
+        blend = best_blend(fits, training, validation)
+        if self.undersmooth and not training.binary:
+            return stretched(blend, training, validation)
+        return blend.model
 
     def classifies(self, by_default: bool) -> bool:
         wanted = super().classifies(by_default)

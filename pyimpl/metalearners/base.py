@@ -24,6 +24,9 @@ from pyimpl.options import Clip, Range, Seed
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Runtime
 
+# Row effects are predictions, which undersmoothing would only make noisier.
+FIRST_LEARNER = Stack(undersmooth=False)
+
 
 @dataclass
 class Stages:
@@ -53,7 +56,7 @@ class MetaLearner(Estimator[MetaLearnerResult]):
     `fit` also takes a known `propensity`, one number or one per row, and `folds`, a label per row.
     """
 
-    treatment_learner: LearnerLike = Stack()
+    treatment_learner: LearnerLike = FIRST_LEARNER
     n_folds: Annotated[int, Range(2, 100_000)] = 5
     clip: Clip = 0.01
     seed: Seed = 0

@@ -23,7 +23,8 @@ FINAL_LEARNER = Stack(
         Lasso(penalty="lambda.min", n_penalties=20, min_ratio=0.01),
         Forest(n_trees=40, mtry_ratio=0.5, min_bucket=15, sample_fraction=0.5, max_bins=256),
         ProjectionPursuit(),
-    )
+    ),
+    undersmooth=False,
 )
 # The mean square of the calibration's t statistic when the effect is constant. It is not 1,
 # because each fold helps to predict the folds that predict it.

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pyimpl.arrays import Floats
-from pyimpl.crossfit import Nuisance, is_featureless
+from pyimpl.crossfit import Nuisance, beside, is_featureless
 from pyimpl.learners.base import Predictor
 from pyimpl.learners.validation import Constant
 from pyimpl.rstream import RStream
@@ -82,10 +82,3 @@ class Shrunk:
 def crossed(control: Floats, treated: Floats, propensity: Floats) -> Floats:
     """Where most rows are treated, trust the controls' effects: the treated imputed them."""
     return propensity * control + (1 - propensity) * treated
-
-
-def beside(X: Floats, d: Floats | float) -> Floats:
-    """`X` with the treatment as its last column."""
-    joined = np.empty((len(X), X.shape[1] + 1), order="F")
-    joined[:, :-1], joined[:, -1] = X, d
-    return joined

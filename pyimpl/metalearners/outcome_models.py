@@ -9,10 +9,9 @@ from pyimpl.arrays import Floats
 from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
 from pyimpl.learners.scikit import LearnerLike
-from pyimpl.learners.stack import Stack
-from pyimpl.metalearners.base import MetaLearner, Stages, arm_models
+from pyimpl.metalearners.base import FIRST_LEARNER, MetaLearner, Stages, arm_models
 from pyimpl.metalearners.final_stage import FINAL_LEARNER, final_stage
-from pyimpl.metalearners.models import Crossed, Difference, Switched, beside, crossed
+from pyimpl.metalearners.models import Crossed, Difference, Switched, crossed
 
 
 class SLearner(MetaLearner):
@@ -21,13 +20,11 @@ class SLearner(MetaLearner):
     `treatment_learner` serves the average effect and the analyses only.
     """
 
-    outcome_learner: LearnerLike = Stack()
+    outcome_learner: LearnerLike = FIRST_LEARNER
 
     def _outcome_models(self, data: Data, X: Floats) -> list[Nuisance]:
-        joint = Nuisance.of(
-            "outcome_given_arm", self.outcome_learner, data, beside(X, data.d), data.y
-        )
-        return [replace(joint, scenarios=(beside(X, 0.0), beside(X, 1.0)))]
+        outcome = Nuisance.of("outcome_given_arm", self.outcome_learner, data, X, data.y)
+        return [outcome.pooled(data.d)]
 
     def _row_effects(self, stages: Stages) -> dict[str, Any]:
         fitted, joint = stages.fitted, replace(stages.nuisances["outcome_given_arm"], scenarios=())
@@ -42,7 +39,7 @@ class TLearner(MetaLearner):
     `treatment_learner` serves the average effect and the analyses only.
     """
 
-    outcome_learner: LearnerLike = Stack()
+    outcome_learner: LearnerLike = FIRST_LEARNER
 
     def _outcome_models(self, data: Data, X: Floats) -> list[Nuisance]:
         return arm_models(self.outcome_learner, data, X)
@@ -59,7 +56,7 @@ class XLearner(MetaLearner):
     The propensity blends the two results. It suits arms of very different sizes.
     """
 
-    outcome_learner: LearnerLike = Stack()
+    outcome_learner: LearnerLike = FIRST_LEARNER
     final_learner: LearnerLike = FINAL_LEARNER
 
     def _outcome_models(self, data: Data, X: Floats) -> list[Nuisance]:

@@ -12,8 +12,7 @@ from pyimpl.data import Data
 from pyimpl.heterogeneity.linear import LinearEffect
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.learners.scikit import LearnerLike
-from pyimpl.learners.stack import Stack
-from pyimpl.metalearners.base import MetaLearner, Stages, arm_models
+from pyimpl.metalearners.base import FIRST_LEARNER, MetaLearner, Stages, arm_models
 from pyimpl.metalearners.final_stage import FINAL_LEARNER, final_stage, shrink
 from pyimpl.metalearners.models import Shrunk
 from pyimpl.options import Covariates
@@ -111,7 +110,7 @@ class IPWLearner(PseudoOutcomeLearner):
 class DRLearner(PseudoOutcomeLearner):
     """Regresses the doubly robust score on the modifiers (Kennedy 2023)."""
 
-    outcome_learner: LearnerLike = Stack()
+    outcome_learner: LearnerLike = FIRST_LEARNER
 
     def _outcome_models(self, data: Data, X: Floats) -> list[Nuisance]:
         return arm_models(self.outcome_learner, data, X)
@@ -127,7 +126,7 @@ class RLearner(PseudoOutcomeLearner):
     that the final stage cannot follow, it is averaged with those weights.
     """
 
-    outcome_learner: LearnerLike = Stack()
+    outcome_learner: LearnerLike = FIRST_LEARNER
 
     weights_final_stage = True
 

@@ -13,7 +13,7 @@ TWINS = {
     "Tree": "rbridge.learners.rpart:tree",
     "Lasso": "rbridge.learners.glmnet:lasso",
     "Boosting": "rbridge.learners.xgboost:boosting",
-    "ProjectionPursuit": "rbridge.learners.ppr:projection_pursuit",
+    "ProjectionPursuit": "rbridge.learners.pursuit:projection_pursuit",
     "Smoother": "rbridge.wrappers.np:smoother",
     "Stack": "rbridge.learners.stack:stack",
 }

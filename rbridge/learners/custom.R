@@ -53,3 +53,37 @@ inner_folds <- function(y, binary, n_folds) {
   if (binary) position <- order(order(y, position))
   head(unname(split(seq_len(n), (position - 1) %% n_folds)), ceiling(8000 * n_folds / n))
 }
+
+# A learner that tunes itself on inner folds: its own, or those of the stack that it is in.
+# `validate(X, y, w, folds)` gives a function `predict`, and the predictions `held_out`.
+self_tuning <- function(binary, n_folds, validate) {
+  learner <- custom_learner(binary, function(task) with(task_arrays(task), {
+    validate(X, y, if (length(w)) w / mean(w) else y^0, inner_folds(y, binary, n_folds))$predict
+  }), function(model, task, settings) model(task_arrays(task)$X))
+  structure(learner, validate = validate)
+}
+
+# The mean of one model per fold, and each one's predictions for the fold that it has not seen.
+fold_mean <- function(fits, X, folds) {
+  list(predict = function(X) Reduce(`+`, lapply(fits, function(fit) fit(X))) / length(fits),
+       held_out = unlist(Map(function(fit, test) fit(X[test, , drop = FALSE]), fits, folds)))
+}
+
+# The convex blend whose held-out predictions have the least squared error.
+best_blend <- function(fits, y, w) {
+  held_out <- matrix(sapply(fits, `[[`, "held_out"), length(y))
+  errors <- (held_out - y) * sqrt(w)
+  shares <- proportions(nnls::nnls(rbind(errors / (norm(errors, "F") + 1e-300), 1), c(0 * y, 1))$x)
+  list(held_out = drop(held_out %*% shares), predict = function(X) {
+    Reduce(`+`, Map(function(share, fit) share * fit$predict(X), shares[shares > 0], fits[shares > 0]))
+  })
+}
+
+total_loss <- function(y, p, w, binary) {
+  sum(w * if (binary) -log(pmin(pmax(abs(1 - y - p), 1e-5), 1 - 1e-5)) else (y - p)^2)
+}
+
+# The share by which undersmoothing may raise the held-out loss.
+slack <- function(n_rows) {
+  min(16 / n_rows, 0.03)
+}

@@ -1,23 +1,21 @@
-custom_learner(..binary..,
-  train = function(task) with(task_arrays(task), {
-    members <- list(
+self_tuning(..binary.., ..n_folds.., function(X, y, w, folds) {
+  members <- list(
 ..members..
-    )
-    folds <- inner_folds(y, ..binary.., ..n_folds..)
-    models <- lapply(members, function(member) lapply(folds, function(test) {
-      trained(member, X[-test, , drop = FALSE], y[-test], w[-test])
-    }))
-    rows <- unlist(folds)
-    errors <- sapply(models, function(fits) {
-      unlist(Map(function(fit, test) fit(X[test, , drop = FALSE]), fits, folds)) - y[rows]
-    })
-    if (!is.null(w)) errors <- errors * sqrt(w[rows])
-    shares <- nnls::nnls(rbind(errors / norm(errors, "F"), 1), c(0 * rows, 1))$x
-    list(models = models[shares > 0], shares = shares[shares > 0] / sum(shares))
-  }),
-  predict = function(model, task, settings) {
-    X <- task_arrays(task)$X
-    mean_of <- function(fits) Reduce(`+`, lapply(fits, function(fit) fit(X))) / length(fits)
-    Reduce(`+`, Map(`*`, model$shares, lapply(model$models, mean_of)))
-  }
-)
+  )
+  fits <- lapply(members, function(member) {
+    if (!is.null(attr(member, "validate"))) return(attr(member, "validate")(X, y, w, folds))
+    fold_mean(lapply(folds, function(test) {
+      trained(member, X[-test, , drop = FALSE], y[-test], if (any(w != 1)) w[-test])
+    }), X, folds)
+  })
+  rows <- unlist(folds)
+  blend <- best_blend(fits, y[rows], w[rows])
+  if (!..stretches.. || min(blend$held_out) == max(blend$held_out)) return(blend)
+  # The largest factor about the mean whose squared error is within the slack of the least.
+  centre <- weighted.mean(blend$held_out, w[rows])
+  spread <- blend$held_out - centre
+  line <- lm(y[rows] - centre ~ 0 + spread, weights = w[rows])
+  factor <- coef(line)[[1]] + sqrt(slack(length(y)) * deviance(line) / sum(w[rows] * spread^2))
+  stretch <- function(values) centre + min(max(factor, 1), 2) * (values - centre)
+  list(predict = function(X) stretch(blend$predict(X)), held_out = stretch(blend$held_out))
+})

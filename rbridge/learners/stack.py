@@ -12,5 +12,12 @@ def stack(learner: Stack, binary: bool) -> Twin | None:
     if len(twins) < len(found):
         return None
     members = Code(",\n".join(one.code for one in twins))
-    code = template("learners/stack.R", binary=binary, members=members, n_folds=learner.n_folds)
+    stretches = learner.undersmooth and not binary
+    code = template(
+        "learners/stack.R",
+        binary=binary,
+        members=members,
+        n_folds=learner.n_folds,
+        stretches=stretches,
+    )
     return Twin(code, ("nnls", *(name for one in twins for name in one.packages)))

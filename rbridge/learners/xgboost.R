@@ -1,22 +1,22 @@
-custom_learner(..binary..,
-  train = function(task) {
-    rows <- task_arrays(task)
-    folds <- inner_folds(rows$y, ..binary.., ..n_folds..)
-    weights <- if (length(rows$w)) rows$w / mean(rows$w)
-    data <- xgboost::xgb.DMatrix(rows$X, label = rows$y, weight = weights, nthread = n_threads)
-    runs <- lapply(if (task$nrow >= ..large..) ..large_depths.. else ..depths.., function(depth) {
-      xgboost::xgb.cv(
-        c(..parameters.., max_depth = depth),
-        data, nrounds = ..max_rounds.., early_stopping_rounds = ..patience.., verbose = FALSE,
-        folds = rep_len(folds, max(2, length(folds))),  # xgb.cv refuses a single fold
-        callbacks = list(xgboost::xgb.cb.cv.predict(save_models = TRUE))
-      )
-    })
-    best <- runs[[which.min(sapply(runs, function(run) run$early_stop$best_score))]]
-    models <- best$cv_predict$models
-    rounds <- c(1, best$early_stop$best_iteration)
-    # A function, because a list of boosters fails when it is handed back through mlr3.
-    function(X) Reduce(`+`, lapply(models, predict, X, iterationrange = rounds)) / length(models)
-  },
-  predict = function(model, task, settings) model(task_arrays(task)$X)
-)
+self_tuning(..binary.., ..n_folds.., function(X, y, w, folds) {
+  data <- xgboost::xgb.DMatrix(X, label = y, weight = w, nthread = n_threads)
+  runs <- lapply(if (length(y) >= ..large..) ..large_depths.. else ..depths.., function(depth) {
+    run <- xgboost::xgb.cv(
+      c(..parameters.., max_depth = depth),
+      data, nrounds = ..max_rounds.., early_stopping_rounds = ..longest_wait.., verbose = FALSE,
+      folds = rep_len(folds, max(2, length(folds))),  # xgb.cv refuses a single fold
+      callbacks = list(xgboost::xgb.cb.cv.predict(save_models = TRUE))
+    )
+    log <- run$evaluation_log
+    loss <- if (..binary..) log$test_logloss_mean else log$test_rmse_mean^2 + log$test_rmse_std^2
+    least <- cummin(loss)
+    is_near <- loss <= least * (1 + ..undersmooth.. * slack(length(y)))
+    waited <- seq_along(loss) - match(least, loss)
+    last <- c(which(!is_near & waited >= ..patience..), length(loss))[1]
+    rounds <- c(1, max(which(is_near[1:last])))
+    list(least = least[last], fits = lapply(run$cv_predict$models[seq_along(folds)], function(fit) {
+      function(X) predict(fit, X, iterationrange = rounds)
+    }))
+  })
+  fold_mean(runs[[which.min(sapply(runs, `[[`, "least"))]]$fits, X, folds)
+})

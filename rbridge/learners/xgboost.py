@@ -1,6 +1,6 @@
 """`Boosting` as mlr3's xgboost or, when it stops early, as `xgb.cv`."""
 
-from pyimpl.learners.boosting import LARGE, PARAMETERS, Boosting
+from pyimpl.learners.boosting import LARGE, MAX_PATIENCES, PARAMETERS, Boosting
 from rbridge.code import Argument, Code, template, to_r
 from rbridge.learners import Twin, mlr3_learner
 
@@ -30,6 +30,7 @@ def boosting(learner: Boosting, binary: bool) -> Twin:
         binary=binary,
         parameters=to_r(_SHARED, learner) | fixed | {"objective": objective},
         large=LARGE,
+        longest_wait=learner.patience * (MAX_PATIENCES if learner.undersmooth else 1),
         large_depths=learner.depths(large=True),
         depths=learner.depths(large=False),
         **learner.options(),

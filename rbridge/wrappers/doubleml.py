@@ -145,9 +145,12 @@ def _add_learners(parts: _Parts, estimator: DML, data: Data, predictions: Any) -
         parts.packages += learner.packages
         parts.learners[slot] = learner.code
         regression_only = estimator.model == "pliv" or slot == "ml_l"
-        if data.weights is not None or (role.binary and regression_only):
+        weights = "NULL" if data.weights is None else "weights"
+        if role.pooled:
+            arms = "instrument" if data.instrument_names else "d"
+            parts.learners[slot] = Code(f"pooled({learner.code}, {arms}[, 1], {weights})")
+        elif data.weights is not None or (role.binary and regression_only):
             binary = literal(role.binary and not regression_only)
-            weights = "NULL" if data.weights is None else "weights"
             parts.learners[slot] = Code(f"adapted({learner.code}, {binary}, {weights})")
     if estimator.model == "iivm":  # DoubleML asks for this learner even if it fits nothing with it
         parts.learners.setdefault("ml_r", Code("look_up(TRUE)"))

@@ -30,6 +30,24 @@ adapted <- function(learner, binary, weights = NULL) {
   })
 }
 
+# One model for both arms of a training fold, with the arm as a covariate. DoubleML shows a learner
+# only one arm's rows, so the fold is looked up.
+pooled <- function(learner, arms, weights) {
+  fits <- list()
+  custom_learner(learner$task_type == "classif", function(task) {
+    arm <- arms[task$row_ids[1]]
+    r <- model$.__enclos_env__$private$i_rep
+    folds <- model$smpls[[r]]$train_ids
+    k <- Position(function(rows) setequal(rows[arms[rows] == arm], task$row_ids), folds)
+    rows <- folds[[k]]
+    key <- paste(r, k)
+    if (is.null(fits[[key]])) {
+      fits[[key]] <<- trained(learner, cbind(X, arms)[rows, ], y[rows], weights[rows])
+    }
+    function(X) fits[[key]](cbind(X, arm))
+  }, function(fit, task, settings) fit(task_arrays(task)$X))
+}
+
 # The model with each row's score multiplied by `factor(smpls)`. Its inference is DoubleML's own.
 reweighted <- function(parent, factor) {
   R6::R6Class("Reweighted", inherit = parent, private = list(
