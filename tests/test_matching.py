@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import rbridge
 from pyimpl import Data, EstimationWarning, InputError, Matching, datasets
 from pyimpl.learners import Forest
 
@@ -280,3 +281,10 @@ def test_a_covariate_named_as_the_score_is_not_mistaken_for_it():
     named = data(frame().rename(columns={"a": "propensity"}), covariates=["propensity", "b"])
     with pytest.raises(InputError, match="Rename the column"):
         Matching(caliper={"propensity": 0.1}).fit(named)
+
+
+def test_r_is_not_handed_hours_of_work():
+    large = data(frame().sample(200_001, replace=True, random_state=0))
+    assert "Matchby" in rbridge.script(Matching(by="site"), large, with_data=False)
+    with pytest.raises(InputError, match="at most 200,000 rows"):
+        rbridge.fit(Matching(), large)

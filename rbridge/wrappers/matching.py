@@ -17,6 +17,7 @@ from rbridge.learners import twin
 from rbridge.wrappers.matching_defects import DEFECTS, defects, has_abadie_imbens
 
 NO_CALIPER = 1e12  # in standard deviations; R has no way to leave one column unbounded
+MAX_ROWS = 200_000  # Match visits every pair of rows, which takes about an hour at this size
 METRICS = {1: "inverse_variance", 2: "mahalanobis"}
 ARGUMENTS = (
     Argument("estimand", "estimand"),
@@ -61,6 +62,11 @@ def options_from_r(r_arguments: Mapping[str, Any], names: Sequence[Hashable]) ->
 
 
 def matching(estimator: Matching, data: Data, propensity: Any = None) -> RCall[MatchingResult]:
+    if np.linalg.norm(np.bincount(estimator.groups(data))) > MAX_ROWS:
+        raise InputError(
+            f"R's Match takes at most {MAX_ROWS:,} rows, or groups of by= with as many pairs; got "
+            f"{data.n_obs:,}. Check a sample of them: data.subset(rows)."
+        )
     layout = estimator.layout(data)
     arrays: dict[str, Any] = {"y": data.y, "d": data.d, "X": data.X}
     packages = ["Matching", *(["rgenoud"] if estimator.metric == "genetic" else [])]
