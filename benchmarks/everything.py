@@ -110,7 +110,7 @@ def _fit(name, shape, n_rows):
     fit = partial(ESTIMATORS[name].fit, data(shape, n_rows), n_jobs=THREADS, progress=False)
     before, elapsed = peak(), seconds(fit, 1)
     megabytes = peak() - before
-    return Cell(seconds(fit, 1) if elapsed < SHORT else elapsed, megabytes=megabytes)
+    return Cell(min(elapsed, seconds(fit, 1)) if elapsed < SHORT else elapsed, megabytes=megabytes)
 
 
 @cache
@@ -136,7 +136,7 @@ def bridge(name, shape, n_rows):
         return Cell(elapsed, in_r=replies[-1].seconds)
 
     first = once()
-    return once() if first.seconds < SHORT else first
+    return min(first, once(), key=lambda cell: cell.seconds) if first.seconds < SHORT else first
 
 
 def comparison(name, shape, n_rows):

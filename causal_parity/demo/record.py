@@ -17,6 +17,12 @@ def variants(estimator: Estimator[Any]) -> list[Estimator[Any]]:
     return [reseeded(estimator, k) for k in range(N_SEEDS)] if is_random else [estimator]
 
 
+def warm_up() -> None:
+    """R's second call of estimatr collects all garbage, which would be most of OLS's time."""
+    for data in studies().values():
+        rbridge.fit(ESTIMATORS["OLS"], data)
+
+
 def record(estimator: Estimator[Any], data: Data) -> dict[str, Any]:
     rbridge.evaluate("NULL", packages=prepare(estimator, data).packages)  # not the fit's time
     started = perf_counter()
@@ -32,6 +38,7 @@ def record(estimator: Estimator[Any], data: Data) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    warm_up()
     recorded = {
         title: {name: record(estimator, data) for name, estimator in ESTIMATORS.items()}
         for title, data in studies().items()

@@ -1,6 +1,7 @@
 """Run the demo and print it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from causal_parity.comparison import compare
 from causal_parity.demo.cases import ESTIMATORS, N_SEEDS, RECORDED, studies
-from causal_parity.demo.record import variants
+from causal_parity.demo.record import variants, warm_up
 from causal_parity.stages import LEAST_MARGIN, equivalent, exact, worst
 from causal_parity.trial import cautions_muted
 from pyimpl import Data, Estimator
@@ -41,6 +42,8 @@ def run() -> bool:
     print("The first run also compiles the kernels, which the times leave out.")
     verdicts, missing = set(), {}
     with cautions_muted():
+        with suppress(RUnavailableError):
+            warm_up()
         for title, data in studies().items():
             print(f"\n{title} ({data.n_obs:,} rows)")
             print(LAYOUT.format("", "Python", "R", "Python", "R", "Verdict"), flush=True)
