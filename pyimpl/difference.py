@@ -14,6 +14,9 @@ from pyimpl.runtime import Runtime
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class DifferenceResult(Result):
+    def _contrast_weights(self) -> Floats:
+        return self.data.row_weights
+
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {"Covariates": "not adjusted for"}
 

@@ -10,6 +10,7 @@ from scipy import special
 from pyimpl import inference, regression, sandwich
 from pyimpl.arrays import Bools, Floats
 from pyimpl.data import Data
+from pyimpl.diagnostics import implied
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
 from pyimpl.learners.descent import Quadratic, update
@@ -55,6 +56,9 @@ class DoubleSelectionResult(Result):
                 "the rows, so its effect is not identified. Leave out those that encode it."
             )
         return cls(data=data, is_selected=is_selected, **fields)
+
+    def _contrast_weights(self) -> Floats:
+        return implied.regression_weights(self.data, self.adjusted_for)
 
     def _facts(self) -> dict[str, str]:
         count = f"{len(self.selected)} of {len(self.data.names)}"

@@ -11,6 +11,7 @@ import pandas as pd
 from pyimpl import inference, regression, sandwich
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
+from pyimpl.diagnostics import implied
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
 from pyimpl.heterogeneity.linear import JointTest, LinearEffect, linear_values
@@ -103,6 +104,11 @@ class OLSResult(RowEffects):
         covariance = given() if callable(given) else given
         centre = self.centre[self._modifiers]
         return LinearEffect(centre, np.nan_to_num(terms), ~np.isnan(terms), covariance, self.df)
+
+    def _contrast_weights(self) -> Floats:
+        if self.estimator.interact:
+            return implied.arm_regression_weights(self.data, self.estimand)
+        return implied.regression_weights(self.data, self.data.X)
 
     def _predict(self, X: Floats) -> Floats:
         used = self._modifiers

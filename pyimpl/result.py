@@ -16,7 +16,7 @@ from scipy import special
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.errors import EstimationWarning, InputError
-from pyimpl.options import Fraction, conform
+from pyimpl.options import Estimand, Fraction, conform
 
 if TYPE_CHECKING:
     from pyimpl.diagnostics.confounding import Sensitivity
@@ -181,6 +181,18 @@ class Result:
             warnings.warn(caution, EstimationWarning, stacklevel=3)
         names = tuple(name for name, value in given.items() if not isinstance(value, bool | None))
         return replace(self, given=names) if names else self
+
+    @property
+    def _clipped_as(self) -> Estimand:
+        """The estimand whose ends of the propensity were clipped."""
+        return self.estimator.estimand
+
+    def _contrast_weights(self) -> Floats | None:
+        """`weights` at any scale, or None. By default, the inverses of the fit's propensities."""
+        from pyimpl.diagnostics.implied import inverse_propensity_weights, own_propensity
+
+        e = own_propensity(self)
+        return None if e is None else inverse_propensity_weights(self, e)
 
     def _facts(self) -> dict[str, str]:
         """The lines of `summary` below its table. Subclasses add theirs."""

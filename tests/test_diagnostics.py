@@ -18,6 +18,7 @@ from pyimpl import (
     KernelRegression,
     Matching,
     PlugIn,
+    TLearner,
     datasets,
 )
 from pyimpl.diagnostics import support
@@ -172,11 +173,18 @@ def test_regression_and_overlap_weights_balance_the_means_exactly(estimator):
     assert after.mean_treated.to_numpy() == pytest.approx(after.mean_control.to_numpy())
 
 
-@pytest.mark.parametrize("estimator", [AIPW(), DML(**LINEAR), PLR], ids=repr)
+@pytest.mark.parametrize("estimator", [AIPW(), DML(**LINEAR), PLR, TLearner(**LINEAR)], ids=repr)
 def test_other_weights_improve_balance(estimator):
     table = estimator.fit(confounded(2_000)).balance(["a"])
     before, after = (table.mean_treated - table.mean_control).abs()
     assert after < before / 10
+
+
+def test_a_subclass_keeps_its_weights():
+    class Mine(OLS):
+        pass
+
+    assert Mine().fit(nsw()).weights.equals(OLS().fit(nsw()).weights)
 
 
 def test_the_true_confounders_shares_give_the_long_regression():

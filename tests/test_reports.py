@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 import rbridge
 from causal_parity import compare, report, table
 from causal_parity.reports import escape
-from pyimpl import DML, OLS, Data, DifferenceInMeans, InputError, TLearner, datasets
+from pyimpl import DML, OLS, Data, DifferenceInMeans, InputError, PlugIn, datasets
 from pyimpl.learners import Linear, Logit
 
 HOSTILE = [
@@ -113,6 +113,7 @@ def test_notes_and_cautions_stand_below_every_table():
         assert "Note on OLS: A fact." in text
         assert "Caution on OLS: A doubt." in text
     assert "doubt" not in table(result, notes=False).to_text()
+    assert table({"A": result, "B": result}).notes()[0] == "Note on A; B: A fact."
 
 
 @pytest.mark.parametrize("results", [[], "OLS", [OLS()], None])
@@ -190,7 +191,7 @@ def test_a_page_says_why_a_plot_is_absent():
 
 def test_balance_of_many_columns_without_weights():
     data = Data(NSW, outcome="re78", treatment="treat", covariates="factor(age) + re74")
-    html = report(TLearner(outcome_learner=Linear()).fit(data))
+    html = report(PlugIn(outcome_learner=Linear()).fit(data))
     assert f"the 30 least balanced of {len(data.names)} columns" in html
     assert "gives the rows no weights" in html
 

@@ -101,14 +101,18 @@ class Table:
         return Grid(rows, [name not in {*labels, "Verdict"} for name in columns])
 
     def notes(self) -> list[str]:
-        """What a reader of the figures alone would miss."""
-        notes = []
+        """What a reader of the figures alone would miss. Each remark stands once."""
+        labels: dict[tuple[str, str], list[str]] = {}
         for entry in self.entries if self.has_notes else ():
-            if dropped := entry.result.data.n_dropped:
-                notes.append(f"Note on {entry.label}: {dropped:,} incomplete row(s) were dropped.")
-            notes += [f"Note on {entry.label}: {text}" for text in entry.result.notes]
-            notes += [f"Caution on {entry.label}: {text}" for text in entry.concerns]
-        return notes
+            n_dropped = entry.result.data.n_dropped
+            dropped = (f"{n_dropped:,} incomplete row(s) were dropped.",) * bool(n_dropped)
+            for kind, texts in [
+                ("Note", dropped + entry.result.notes),
+                ("Caution", entry.concerns),
+            ]:
+                for text in texts:
+                    labels.setdefault((kind, text), []).append(entry.label)
+        return [f"{kind} on {'; '.join(on)}: {text}" for (kind, text), on in labels.items()]
 
     def _aligned(
         self, as_text: Callable[[str], str], as_figure: Callable[[str], str] = str

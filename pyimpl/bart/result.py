@@ -128,6 +128,9 @@ class BARTResult(VaryingResult):
         names = ["estimate", "std_error", "conf_low", "conf_high"]
         return pd.DataFrame(np.concatenate([np.empty((0, 4)), *blocks]), columns=names)
 
+    def _contrast_weights(self) -> None:
+        """There are none: the propensity is only a covariate."""
+
     def _facts(self) -> dict[str, str]:
         n_chains, n_draws = self.chains.shape
         low, high = self.credible_interval()

@@ -135,11 +135,16 @@ class Sensitivity:
 
     def summary(self) -> Text:
         """The robustness values, in words."""
+        interval, share = f"{100 * self.level:g}% interval", self.interval_robustness_value
         return Text(
             f"The estimate is {figure(self.result.estimate)}. A confounder would have to explain\n"
             f"  {self.robustness_value:.2%} of the residual variance of both the outcome and the "
-            f"treatment to bring it to zero,\n  {self.interval_robustness_value:.2%} to bring zero "
-            f"into the {100 * self.level:g}% interval."
+            "treatment to bring it to zero"
+            + (
+                f",\n  {share:.2%} to bring zero into the {interval}."
+                if share
+                else f".\nThe {interval} holds zero already."
+            )
         )
 
     def _bound(self, outcome_r2: Any, treatment_r2: Any, side: int) -> tuple[Any, Any]:

@@ -11,8 +11,6 @@ from pyimpl.errors import InputError
 from pyimpl.result import Result
 from pyimpl.runtime import single_threaded_blas
 
-INVERSE_PROPENSITY = {"IPW", "AIPW", "TMLE", "CausalForest", "DRLearner", "IPWLearner"}
-
 
 def has_two_arms(data: Data) -> bool:
     """Whether there is one binary treatment, and the covariates alone identify its effect."""
@@ -28,11 +26,9 @@ def own_propensity(result: Result) -> Floats | None:
 
 
 def as_clipped(result: Result, e: Floats, least_clip: float = 0.0) -> Floats:
-    """`e`, clipped as the result's estimator clips. DML clips both ends for any estimand."""
-    estimator = result.estimator
-    clip = getattr(result, "clip", None) or estimator.options().get("clip") or least_clip
-    ends = "ATE" if type(estimator).__name__ == "DML" else estimator.estimand
-    return np.clip(e, *balancing.propensity_bounds(ends, clip))
+    """`e`, clipped as the result's estimator clips."""
+    clip = getattr(result, "clip", None) or result.estimator.options().get("clip") or least_clip
+    return np.clip(e, *balancing.propensity_bounds(result._clipped_as, clip))
 
 
 def inverse_propensity_weights(result: Result, e: Floats, least_clip: float = 0.0) -> Floats:
@@ -41,44 +37,17 @@ def inverse_propensity_weights(result: Result, e: Floats, least_clip: float = 0.
     return data.row_weights * balancing.row_weights(e, data.d, result.estimator.estimand)
 
 
-@single_threaded_blas()
-def implied_weights(result: Any) -> Floats | None:
-    """Weights that sum to the size of each arm, or None if the estimate is no weighted contrast."""
-    data, name = result.data, type(result.estimator).__name__
-    if not has_two_arms(data):
-        return None
-    w, sign, e = data.row_weights, 2 * data.d - 1, own_propensity(result)
-    if name == "DifferenceInMeans":
-        weights = w
-    elif name == "KernelRegression":
-        weights = result.outcome_weights
-    elif name == "OLS" and result.estimator.interact:
-        weights = _arm_regression_weights(data, result.estimand)
-    elif name in ("OLS", "DoubleSelection"):  # Frisch, Waugh and Lovell
-        X = result.adjusted_for
-        weights = w * sign * (data.d - regression.least_squares(X, data.d, w).predict(X))
-    elif name == "DML" and result.estimator.model == "plr":
-        fitted = result.predictions["treatment"][:, :, 0].mean(axis=1)
-        weights = w * sign * np.nan_to_num(data.d - fitted)
-    elif name in {*INVERSE_PROPENSITY, "DML"} and e is not None:
-        weights = inverse_propensity_weights(result, e)
-    else:
-        return None
-    arms = data.d.astype(np.intp)
-    return np.asarray(weights * (np.bincount(arms) / np.bincount(arms, weights))[arms])
+def residual_weights(data: Data, fitted: Floats) -> Floats:
+    """Those of a regression on the treatment less its `fitted` values (Frisch, Waugh, Lovell)."""
+    return np.asarray(data.row_weights * (2 * data.d - 1) * np.nan_to_num(data.d - fitted))
 
 
-def require_weights(result: Result) -> Floats:
-    """`implied_weights`, or a refusal."""
-    if (weights := implied_weights(result)) is None:
-        raise InputError(
-            f"{result.estimator!r} is not a weighted contrast of two arms here, so it has no "
-            "weights. For the balance of the raw data, use pyimpl.diagnostics.balance(data)."
-        )
-    return weights
+def regression_weights(data: Data, X: Floats) -> Floats:
+    """Those of the treatment's coefficient in a regression on it and `X`."""
+    return residual_weights(data, regression.least_squares(X, data.d, data.row_weights).predict(X))
 
 
-def _arm_regression_weights(data: Data, estimand: Any) -> Floats:
+def arm_regression_weights(data: Data, estimand: Any) -> Floats:
     """Each outcome's share in its arm's prediction at the target's mean covariates.
 
     See Chattopadhyay and Zubizarreta (2023).
@@ -92,4 +61,24 @@ def _arm_regression_weights(data: Data, estimand: Any) -> Floats:
         whitener = model.solution.whitener
         direction = whitener @ (point @ whitener)
         weights[rows] = w[rows] * (direction[0] + (data.X[rows] - model.centre) @ direction[1:])
+    return weights
+
+
+@single_threaded_blas()
+def implied_weights(result: Result) -> Floats | None:
+    """Weights that sum to the size of each arm, or None if the estimate is no weighted contrast."""
+    data = result.data
+    if not has_two_arms(data) or (weights := result._contrast_weights()) is None:
+        return None
+    arms = data.d.astype(np.intp)
+    return np.asarray(weights * (np.bincount(arms) / np.bincount(arms, weights))[arms])
+
+
+def require_weights(result: Result) -> Floats:
+    """`implied_weights`, or a refusal."""
+    if (weights := implied_weights(result)) is None:
+        raise InputError(
+            f"{result.estimator!r} is not a weighted contrast of two arms here, so it has no "
+            "weights. For the balance of the raw data, use pyimpl.diagnostics.balance(data)."
+        )
     return weights

@@ -12,6 +12,7 @@ from scipy import special
 from pyimpl import multiple_testing
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
+from pyimpl.diagnostics import implied
 from pyimpl.dml.solve import combine, solve
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
@@ -195,6 +196,16 @@ class DMLResult(Result):
         if dml.n_folds == 1 and not parametric:
             doubts.append("With n_folds=1 a flexible learner overfits, which biases the estimate.")
         return tuple(doubts)
+
+    @property
+    def _clipped_as(self) -> Literal["ATE"]:
+        return "ATE"
+
+    def _contrast_weights(self) -> Floats | None:
+        if self.estimator.model != "plr":
+            return super()._contrast_weights()
+        fitted = self.predictions["treatment"][:, :, 0].mean(axis=1)
+        return implied.residual_weights(self.data, fitted)
 
     def _facts(self) -> dict[str, str]:
         errors = (f"{name} {figure(error, 4)}" for name, error in self.nuisance_error.items())

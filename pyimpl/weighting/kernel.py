@@ -31,6 +31,9 @@ class KernelResult(WeightingResult):
     bandwidths: pd.DataFrame
     outcome_weights: Floats  # each arm's mean is its rows' outcomes under these
 
+    def _contrast_weights(self) -> Floats:
+        return self.outcome_weights
+
 
 class KernelRegression(PropensityBased[KernelResult]):
     """Impute each row's other outcome by a local mean of the other arm.
