@@ -15,9 +15,11 @@ Column: TypeAlias = "pd.Series[Any]"
 
 NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
 # Labels whose meaning is plain. Alphabetical order would make "untreated" the treated arm.
+ANSWERS = {"false": 0.0, "no": 0.0, "n": 0.0, "true": 1.0, "yes": 1.0, "y": 1.0}
 ARM_LABELS = {
-    **dict.fromkeys(["0", "false", "no", "n", "control", "untreated", "placebo"], 0.0),
-    **dict.fromkeys(["1", "true", "yes", "y", "treated", "treatment", "treat"], 1.0),
+    **ANSWERS,
+    **dict.fromkeys(["0", "control", "untreated", "unexposed", "placebo"], 0.0),
+    **dict.fromkeys(["1", "treated", "treatment", "treat", "exposed"], 1.0),
 }
 
 
@@ -29,9 +31,12 @@ def to_pandas(frame: Any) -> pd.DataFrame:
 
     try:
         table = nw.from_native(frame, eager_only=True)
-    except (TypeError, nw.exceptions.DuplicateError) as error:
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"The table's columns must have distinct names: {error}") from None
+    except TypeError:
+        fix = "Call .collect() first." if hasattr(frame, "collect") else "Make a DataFrame of it."
         raise InputError(
-            f"frame must be a pandas, Polars or Arrow table with distinct column names: {error}"
+            f"frame must be a pandas, Polars or Arrow table; got a {type(frame).__name__}. {fix}"
         ) from None
 
     def convert(column: Any) -> Any:
@@ -103,6 +108,21 @@ def numbers(column: Column) -> Floats:
             f"{row_label(column, infinite)}. Correct or remove those rows."
         )
     return values
+
+
+def outcome(column: Column) -> Floats:
+    """As `numbers`, and also for yes and no."""
+    if not holds_numbers(column):
+        codes, labels = distinct(column)
+        values = [ANSWERS.get(str(label).strip().casefold()) for label in labels]
+        if None not in values:
+            return np.array([*values, np.nan])[codes]
+        if len(labels) == 2 and all(str(label)[:1].isalpha() for label in labels):
+            raise InputError(
+                f"Column {column.name!r} holds {labels[0]!r} and {labels[1]!r}, which does not "
+                "say which is the event. Code that one 1 (or True), and the other 0 (or False)."
+            )
+    return numbers(column)
 
 
 def indicator(column: Column) -> Floats:

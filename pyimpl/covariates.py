@@ -34,11 +34,12 @@ class Design:
     formula: Formula | None
 
     def encode(self, frame: pd.DataFrame) -> Floats:
-        """The same columns for other rows."""
+        """The same columns for other rows. They may lack values only if the fitted rows did."""
         columns.require(frame, self.levels)
         typed = _typed(frame, self.levels)
         X = self.formula.fit(typed)[0] if self.formula else _from_list(typed)[0]
-        refuse_missing(frame, list(self.levels))
+        if np.isnan(X).any() and not np.isnan(self.X).any():
+            refuse_missing(frame, list(self.levels))
         return X
 
 

@@ -68,7 +68,7 @@ class Data:
 
         self.frame = table
         self.n_obs = len(table)
-        self.y = self.column(outcome)
+        self.y = _frozen(columns.outcome(table[outcome]).copy())
         self.treatments = self._matrix(self.treatment_names)
         self.instruments = self._matrix(self.instrument_names)
         self.d = self.treatments[:, 0]
@@ -123,9 +123,21 @@ class Data:
             "missing": self.missing,
         }
 
-    def subset(self, rows: Bools | Ints) -> Self:
+    def subset(self, rows: Any) -> Self:
         """The same analysis on some rows, given as a mask or as positions."""
-        return type(self)(self.frame.iloc[rows], **self.roles())
+        if isinstance(rows, pd.Series) and rows.dtype == bool and rows.index.is_unique:
+            rows = rows.reindex(self.index)  # it may cover the dropped rows too
+        chosen = np.atleast_1d(rows)
+        is_mask = chosen.dtype == bool and len(chosen) == self.n_obs
+        is_positions = chosen.dtype.kind in "iu" and (chosen < self.n_obs).all()
+        if is_positions and len(chosen) > 2 and is_binary(chosen):
+            raise InputError("rows holds only 0 and 1. For a mask, use .astype(bool).")
+        if not (is_mask or is_positions):
+            raise InputError(
+                f"rows must be True or False for each of the {self.n_obs:,} rows in use, "
+                "or positions among them."
+            )
+        return type(self)(self.frame.iloc[chosen], **self.roles())
 
     @property
     def index(self) -> "pd.Index[Any]":
@@ -160,11 +172,14 @@ class Data:
         codes, labels = pd.factorize(self._complete(name), sort=True)
         return codes, pd.Index(labels, name=name)
 
-    def design(self, covariates: str | Sequence[Hashable]) -> coding.Design:
-        """Another set of covariates on the same rows."""
+    def design(
+        self, covariates: str | Sequence[Hashable], *, for_learner: bool = False
+    ) -> coding.Design:
+        """Another set of covariates on the same rows. Only a learner's can keep missing values."""
         variables = coding.variables(self.frame, covariates)
         self._refuse_shared_roles(variables)
-        coding.refuse_missing(self.frame, variables)
+        if not (for_learner and self.missing == "keep"):
+            coding.refuse_missing(self.frame, variables)
         return coding.build(self.frame, covariates)
 
     def columns_of(self, covariate: Hashable) -> list[int]:
@@ -175,6 +190,11 @@ class Data:
         if not found and covariate not in self._design.levels:
             known = ", ".join(map(repr, self._design.levels))
             raise InputError(f"{covariate!r} is not among the covariates: {known}.")
+        if not found and any(covariate in source for source in self._design.sources):
+            raise InputError(
+                f"{covariate!r} enters the covariates only together with other columns. "
+                "Add it as a term of its own."
+            )
         return found
 
     def encode(self, frame: Any) -> Floats:
@@ -182,7 +202,10 @@ class Data:
         if isinstance(frame, np.ndarray | list):
             frame, names = _part("x", frame), list(self._design.levels)
             if frame.shape[1] != len(names):
-                raise InputError(f"Expected {len(names)} columns; got {frame.shape[1]}.")
+                raise InputError(
+                    f"Expected {len(names)} columns; got {frame.shape[1]}. Pass a table, or "
+                    f"rows of {', '.join(map(str, names))}."
+                )
             frame = frame.set_axis(names, axis=1)
         return self._design.encode(columns.to_pandas(frame))
 

@@ -88,7 +88,7 @@ class Formula:
         import formulaic
 
         errors = formulaic.errors
-        failures = (errors.FormulaicError, errors.DataMismatchWarning, TypeError, ValueError)
+        failures = (errors.FormulaicError, TypeError, ValueError)
         aliased = table.set_axis([f"_column_{k}_" for k in range(table.shape[1])], axis=1)
         ordered = {
             name: formulaic.transforms.C(
@@ -97,14 +97,22 @@ class Formula:
             for name, dtype in aliased.dtypes.items()
             if getattr(dtype, "ordered", False)
         }
-        poly = formulaic.utils.stateful_transforms.stateful_transform(_poly)
-        context = FUNCTIONS | ordered | {"poly": poly}
+        stateful = formulaic.utils.stateful_transforms.stateful_transform
+        own = {"poly": stateful(_poly), "scale": stateful(_scale), "center": stateful(_center)}
+        context = FUNCTIONS | ordered | own
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("error", errors.DataMismatchWarning)
                 matrix = self.terms.get_model_matrix(
                     aliased, context=context, na_action="ignore", output="numpy"
                 )
+        except errors.DataMismatchWarning as error:  # the rest of its text is untrue here
+            levels = (
+                re.sub(r"np\.\w+\((.*?)\)", r"\1", str(error)).partition("{")[2].partition("}")[0]
+            )
+            raise InputError(
+                f"A factor() has levels that the fitted data lack: {levels}."
+            ) from None
         except failures as error:
             raise InputError(f"The formula failed: {self._restore(str(error))}") from None
         X, coded = (
@@ -135,6 +143,19 @@ def _poly(x: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any
     if not raw and not _state and degree >= (n_values := pd.Series(x).nunique()):
         raise ValueError(f"the degree must be below the number of distinct values, {n_values}")
     return poly(x, degree, raw, _state=_state)
+
+
+def _scale(x: Any, center: Any = True, scale: Any = True, _state: Any = None) -> Any:
+    """formulaic's, with the mean and standard deviation of the values that are not missing."""
+    from formulaic import transforms
+
+    if not _state:
+        transforms.scale(pd.DataFrame(x).dropna(), center, scale, _state=_state)
+    return transforms.scale(x, center, scale, _state=_state)
+
+
+def _center(x: Any, _state: Any = None) -> Any:
+    return _scale(x, scale=False, _state=_state)
 
 
 def _adds_conditions(code: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache, wraps
 from numbers import Real
-from types import NoneType, UnionType
+from types import UnionType
 from typing import (
     Annotated,
     Any,
@@ -67,6 +67,16 @@ Covariates: TypeAlias = str | tuple[Hashable, ...]  # a formula, or a list of co
 Seed: TypeAlias = (
     Annotated[int, Range(-(2**31) + 1, 2**31 - 1)] | Annotated[tuple[int, ...], RandomState()]
 )
+
+IN_WORDS = {
+    "int": "a whole number",
+    "float": "a finite number",
+    "bool": "True or False",
+    "str": "text",
+    "NoneType": "None",
+    "Hashable": "a name",
+    "ScikitEstimator": "a scikit-learn estimator",
+}
 
 # The arms whose outcome an estimand needs for rows that do not show it.
 IMPUTED_ARMS = {"ATE": (0, 1), "ATT": (0,), "ATC": (1,)}
@@ -161,7 +171,8 @@ def conform(value: Any, hint: Any, name: str) -> Any:
     try:
         return _convert(value, hint)
     except _MismatchError:
-        raise InputError(f"{name} must be {describe(hint)}; got {value!r:.200}.") from None
+        fix = f" Add brackets: {value.__name__}()." if isinstance(value, type) else ""
+        raise InputError(f"{name} must be {describe(hint)}; got {value!r:.200}.{fix}") from None
 
 
 class _MismatchError(Exception):
@@ -218,5 +229,5 @@ def describe(hint: Any) -> str:
         return f"a list (each item {describe(arguments[0])})"
     if origin in (dict, Mapping):
         return f"a dict (each value {describe(arguments[1])})"
-    plain = {int: "a whole number", float: "a finite number", bool: "True or False", str: "text"}
-    return "None" if hint is NoneType else plain.get(hint, f"a {getattr(hint, '__name__', hint)}")
+    name = getattr(hint, "__name__", str(hint))
+    return IN_WORDS.get(name, f"a {name}")

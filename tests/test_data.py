@@ -6,10 +6,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import rbridge
 from parity_tests.cases import simulated
-from pyimpl import OLS, Data, InputError, datasets
+from pyimpl import BCF, IPW, OLS, Data, DoubleSelection, InputError, Matching, datasets
 
 FRAME = simulated(60).frame[["y", "d", "x1", "x3", "x4", "region", "w", "firm"]]
 ROLES = {"outcome": "y", "treatment": "d", "covariates": ["x1", "x3", "x4", "region"]}
@@ -222,3 +225,60 @@ def test_bundled_comparison_groups():
     assert [len(datasets.load(name)) for name in ("psid1", "psid2", "cps1")] == [2490, 253, 15992]
     with pytest.raises(InputError, match="'nsw_dw'"):
         datasets.load("../README")
+
+
+@pytest.mark.parametrize(
+    ("kind", "option"), [(Matching, "exact"), (DoubleSelection, "keep"), (BCF, "modifiers")]
+)
+def test_an_option_cannot_name_a_covariate_that_has_no_column(kind, option):
+    with pytest.raises(InputError, match="only together with other columns"):
+        kind(**{option: "x4"}).fit(data(covariates="x1:x4 + x3"))
+
+
+def test_scale_and_center_pass_missing_values_by():
+    frame = FRAME.assign(x1=FRAME.x1.mask(FRAME.x1 > 1))
+    kept = data(frame, covariates="scale(x1) + center(x1)", missing="keep")
+    centred = frame.x1 - frame.x1.mean()
+    assert centred.isna().any()
+    np.testing.assert_allclose(kept.X, np.c_[centred / frame.x1.std(), centred])
+    np.testing.assert_array_equal(kept.encode(frame[:20]), kept.X[:20])
+
+
+def test_new_rows_are_complete_if_the_fitted_ones_were():
+    with pytest.raises(InputError, match="'x1' is missing"):
+        data(missing="keep").encode(FRAME.assign(x1=np.nan))
+
+
+def test_an_unseen_level_of_a_factor_is_named():
+    with pytest.raises(InputError, match=r"fitted data lack: 99\.0\.$"):
+        data(covariates="factor(firm)").encode(FRAME.assign(firm=99))
+
+
+def test_an_outcome_may_be_yes_or_no():
+    event = FRAME.y > FRAME.y.median()
+    assert_same(data(FRAME.assign(y=np.where(event, "Yes", "no"))), data(FRAME.assign(y=event)))
+    with pytest.raises(InputError, match="which is the event"):
+        data(FRAME.assign(y=np.where(event, "dead", "alive")))
+
+
+def test_a_subset_takes_a_mask_of_the_callers_frame_but_no_zeros_and_ones():
+    frame = FRAME.assign(x3=FRAME.x3.mask(FRAME.index < 5))
+    whole, mask = data(frame, missing="drop"), frame.x1 > 0
+    assert_same(whole.subset(mask), data(frame[mask], missing="drop"))
+    for rows in (mask.astype(int), mask.to_numpy(), [0, 99]):
+        with pytest.raises(InputError, match=r"^rows "):
+            whole.subset(rows)
+
+
+def test_a_lazy_frame_is_told_to_collect():
+    with pytest.raises(InputError, match=r"Call \.collect"):
+        data(pl.from_pandas(FRAME).lazy())
+
+
+def test_a_models_own_covariates_keep_their_missing_values():
+    frame = FRAME.assign(x1=FRAME.x1.mask(FRAME.x1 > 1))
+    ipw = IPW(treatment_learner=make_pipeline(SimpleImputer(), LogisticRegression()))
+    own = ipw.replace(treatment_covariates=["x1"]).fit(data(frame, missing="keep"))
+    assert own.estimate == ipw.fit(data(frame, covariates=["x1"], missing="keep")).estimate
+    with pytest.raises(InputError, match="'x1' has missing values"):
+        own.balance()

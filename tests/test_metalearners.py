@@ -3,8 +3,10 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 from pyimpl import (
     Data,
@@ -181,6 +183,17 @@ def test_missing_covariates_reach_learners_that_take_them():
         estimator.fit(data)
 
 
+@pytest.mark.parametrize("modifiers", [None, ["x1", "x3"]])
+def test_a_fit_with_missing_covariates_predicts_for_such_rows(modifiers):
+    data = changed(sample(), {"missing": "keep"}, x3=lambda t: t.x3.where(t.x3 > -1))
+    learner = make_pipeline(SimpleImputer(), Ridge())
+    result = build(DRLearner, learner, modifiers=modifiers).fit(data, propensity=0.5)
+    np.testing.assert_allclose(
+        result.predict(data.frame[:1].assign(x1=0, x2=0, x3=np.nan)), 1, atol=0.4
+    )
+    assert result.calibration().estimate["differential"] == pytest.approx(1, abs=0.3)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_constant_outcome_has_no_effect(kind):
     result = build(kind, Forest(n_trees=5)).fit(changed(sample(), y=3.0))
@@ -197,6 +210,7 @@ def test_poor_overlap_is_warned():
     ("attempt", "message"),
     [
         (lambda: TLearner(treatment_learner=Linear()), "must predict probabilities"),
+        (lambda: TLearner(outcome_learner=Ridge), r"Add brackets: Ridge\(\)"),
         (lambda: DRLearner(final_learner=Logit()).fit(sample()), "must be a regression"),
         (lambda: RLearner(final_learner=KNeighborsRegressor()).fit(sample()), "takes no weights"),
         (lambda: DRLearner(modifiers=["x9"]).fit(sample()), "no column 'x9'"),

@@ -64,8 +64,13 @@ class _Table:
             raise InputError("balance takes a pyimpl.Data. For a matching, use result.balance().")
         require_arms(data.treatment, data.d, 2)
         design = data if covariates is None else data.design(covariates)
-        if not design.names or np.isnan(design.X).any():
-            raise InputError("Balance needs at least one covariate, and no missing values in any.")
+        if not design.names:
+            raise InputError("Balance needs at least one covariate.")
+        if (gaps := np.isnan(design.X).any(axis=0)).any():
+            raise InputError(
+                f"Balance needs complete covariates, and {design.names[gaps.argmax()]!r} has "
+                "missing values. Name the complete ones: balance(covariates=[...])."
+            )
         self.n_bootstrap = conform(n_bootstrap, Draws, "n_bootstrap")
         self.stream = RStream.seeded(conform(seed, Seed, "seed"))
         self.names, self.treated = design.names, data.d == 1

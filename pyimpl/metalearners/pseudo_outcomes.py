@@ -38,7 +38,7 @@ class PseudoOutcomeLearner(MetaLearner):
     weights_final_stage: ClassVar[bool] = False
 
     def _own_design(self, data: Data) -> Design | None:
-        return None if self.modifiers is None else data.design(self.modifiers)
+        return None if self.modifiers is None else data.design(self.modifiers, for_learner=True)
 
     def _confounders(self, data: Data) -> Floats:
         if (own := self._own_design(data)) is None:

@@ -182,7 +182,7 @@ def vanishing_clip(n_rows: int) -> float:
 def _nuisance(
     name: str, learner: LearnerLike, data: Data, covariates: Covariates | None, y: Floats
 ) -> Nuisance:
-    X = data.X if covariates is None else data.design(covariates).X
+    X = data.X if covariates is None else data.design(covariates, for_learner=True).X
     weights = None if data.weights is None else data.weights / data.weights.mean()
     return replace(Nuisance.of(name, learner, data, X, y), weights=weights)
 
