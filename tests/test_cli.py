@@ -228,6 +228,11 @@ def test_no_word_is_evaluated(nsw, run, code, tmp_path):
             "n_matches must be a whole number of at least 1",
         ),
         ("nsw.csv --method ols --estimand ATT --estimand ATE", "--estimand is given twice"),
+        ("nsw.csv --method ols --outcome re75", "--outcome is given 2 times"),
+        ("nsw.csv --method ols --sheet a --table b", "--table is given 2 times"),
+        ("nsw.csv --method 'OLS(variance=HC0, variance=HC1)'", "'variance' is given twice"),
+        ("nsw.csv --method matching --caliper age=1,age=2", "'age' is given twice"),
+        ("nsw.csv --method 'OLS(cls=1, self=1)'", "OLS has no option"),
         ("nsw.csv --method dml --outcome-learner 'Forrest()'", "Did you mean 'Forest'?"),
         ("nsw.csv --method ols --covariates age educ", "Separate a list's items with commas"),
         ("nsw.csv --method ols --covariates agee", "Did you mean 'age'?"),
@@ -252,6 +257,12 @@ def test_an_error_is_one_message(nsw, run, words, message):
     status, out, err = run(f"estimate {words} {ROLES}")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_migrate_takes_one_treatment(run):
+    status, _, err = run("migrate a.R --out out --treatment a --treatment b")
+    assert status == 2
+    assert "--treatment is given 2 times" in err
 
 
 def test_a_fault_is_not_mistaken_for_a_verdict(nsw, run, monkeypatch):

@@ -7,12 +7,16 @@ import os
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from causal_parity.cli import arguments, methods, migrate, setup, study
 from causal_parity.reports.escape import terminal
+from pyimpl.errors import InputError
 
 BAD_INPUT, FAULT = 2, 3  # exit statuses; 1 is for a verdict
 # The library's messages give their fixes in Python's terms.
@@ -24,6 +28,18 @@ AS_FLAGS = {
     r" out of Data\b": " out",
 }
 
+
+class Command(TyperCommand):
+    """Refuses a second value for an option that takes one. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or option.is_flag):
+                raise InputError(f"{option.opts[0]} is given {count} times, and takes one value.")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     help="Causal effect estimators in Python, checked against R.",
     no_args_is_help=True,
@@ -31,13 +47,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for analysis in (arguments.Estimate, arguments.Compare):
-    app.command(context_settings=arguments.SETTINGS, epilog=arguments.EPILOG)(analysis)
-app.command()(methods.methods)
-app.command()(migrate.migrate)
-app.command()(study.study)
-app.command()(setup.demo)
-app.command()(setup.doctor)
-app.command()(setup.install_r)
+    app.command(cls=Command, context_settings=arguments.SETTINGS, epilog=arguments.EPILOG)(analysis)
+for command in (
+    methods.methods,
+    migrate.migrate,
+    study.study,
+    setup.demo,
+    setup.doctor,
+    setup.install_r,
+):
+    app.command(cls=Command)(command)
 
 
 def main(words: Sequence[str] | None = None) -> None:
@@ -59,7 +78,6 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _explain(error: Exception) -> tuple[str, int]:
-    from pyimpl.errors import InputError
     from rbridge.errors import RError
 
     message = str(error)

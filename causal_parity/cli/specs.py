@@ -128,7 +128,7 @@ def _readings(text: str, hint: Any) -> Iterator[Any]:
         yield unquoted(text)
     if items and all("=" in item for item in items) and not takes_learners:
         pairs = (item.rpartition("=") for item in items)
-        yield {unquoted(name.strip()): _value(value, Any) for name, _, value in pairs}
+        yield _once((unquoted(name.strip()), _value(value, Any)) for name, _, value in pairs)
     yield list(map(unquoted, items))
     with suppress(SyntaxError):
         yield [_literal(_parse(item), takes_learners) for item in items]
@@ -142,7 +142,7 @@ def _literal(node: ast.expr, takes_learners: bool) -> Any:
             return [_literal(item, takes_learners) for item in items]
         case ast.Dict(keys, values) if all(isinstance(k, ast.Name | ast.Constant) for k in keys):
             names = [_literal(key, False) for key in keys if key]
-            return {k: _literal(x, takes_learners) for k, x in zip(names, values, strict=True)}
+            return _once(zip(names, (_literal(x, takes_learners) for x in values), strict=True))
         case ast.Name(word) if word.casefold() in WORDS:
             return WORDS[word.casefold()]
         case ast.Name(word):
@@ -183,8 +183,18 @@ def _split_call(text: str) -> tuple[str, dict[str, str]]:
         if call := CALL.fullmatch(text):
             match _parse(f"f{call[2] or '()'}"):
                 case ast.Call(ast.Name(), [], keywords) if all(word.arg for word in keywords):
-                    return call[1], {str(word.arg): ast.unparse(word.value) for word in keywords}
+                    return call[1], _once((word.arg, ast.unparse(word.value)) for word in keywords)
     raise InputError(f"Cannot read {text!r}. Write Name, or Name(option=value, ...).")
+
+
+def _once(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """A dict of these pairs, in which none has replaced another."""
+    values = {}
+    for name, value in pairs:
+        if name in values:
+            raise InputError(f"{name!r} is given twice. Give it one value.")
+        values[name] = value
+    return values
 
 
 def _parse(text: str) -> ast.expr:
