@@ -163,14 +163,24 @@ def test_doubleml_forms():
     assert run_written_tests() == 9
 
 
+def test_a_call_takes_the_name_that_its_result_gets():
+    calls = """
+    short <- with(data.frame(), lm(y ~ d))
+    long <- update(short, . ~ . + x)
+    slope <- coef(lm(y ~ d))[2]
+    """
+    Path("a.R").write_text(SMALL + calls)
+    assert list(verdicts(migrate("a.R", "out", treatment="d"))) == ["short", "long", "lm"]
+
+
 @pytest.mark.r("Matching")
 def test_awkward_calls_and_names(migrated):
     Path(".Rprofile").write_text('options(from.profile = "hello"); cat("Profile read.\\n")\n')
     migration = migrated("awkward.R", "--size", "two words", treatment="treat")
     assert list(verdicts(migration).items()) == [
-        *((f"match{suffix}", "agrees") for suffix in ["", "_2", "_3", "_4", "_5"]),
-        *((name, "agrees") for name in ["lm", "inner", "grouped", "plain", "weighted", "lm_2"]),
-        *((name, "not translated") for name in ["no_intercept", "first_stage"]),
+        *((name, "agrees") for name in ["match", "import___os", "drawn", "match_2", "match_3"]),
+        *((name, "agrees") for name in ["lm", "inner", "grouped", "plain", "weighted", "crossed"]),
+        ("no_intercept", "not translated"),
         ("other_generator", "explained"),
     ]
     data = by_name(migration)["plain"].result.data
@@ -179,7 +189,7 @@ def test_awkward_calls_and_names(migrated):
     assert set(data.frame["größe"]) == {"=cmd", "NA", "", "é"}
     in_r = rbridge.evaluate("set.seed(5, 'Mersenne-Twister'); rnorm(80)").value
     assert np.array_equal(data.y, in_r)
-    assert "not an average effect" in " ".join(by_name(migration)["lm_2"].notes)
+    assert "not an average effect" in " ".join(by_name(migration)["crossed"].notes)
     lines = Path("out/report.md").read_text().splitlines()
     assert all(line.startswith("    ") for line in lines if "<script>" in line)
 

@@ -13,7 +13,7 @@ def migrate(
         list[str] | None, typer.Argument(help="The script's own arguments, after --.")
     ] = None,
     treatment: Annotated[
-        str | None, typer.Option(help="Also take the lm calls that contain this variable.")
+        str | None, typer.Option(help="Also take the lm calls with this regressor.")
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier migration. Your files stay.")

@@ -11,7 +11,7 @@ local(envir = new.env(parent = baseenv()), {
   treatment <- Sys.getenv("CAUSAL_PARITY_TREATMENT")
   max_calls <- as.integer(Sys.getenv("CAUSAL_PARITY_MAX_CALLS"))
   n_calls <- 0
-  latest <- NULL  # the last record's call and file
+  latest <- NULL  # the last record's result and file
   splits <- new.env()  # the random states around each draw of folds
   predictions <- NULL  # of the DoubleML fit under way
 
@@ -58,7 +58,7 @@ local(envir = new.env(parent = baseenv()), {
       about <- list(kind = kind, call = call_text(call, kind), versions = versions())
       saveRDS(c(facts, about), path, compress = FALSE)
       file.rename(path, paste0(path, ".rds"))  # a killed R leaves no half of a record
-      latest <<- list(call = call, path = path)
+      latest <<- list(result = result, path = path)
     })
   }
 
@@ -176,10 +176,10 @@ local(envir = new.env(parent = baseenv()), {
     }
   })
 
-  # After `name <- Match(...)` at the top level, the record takes that name.
-  addTaskCallback(function(statement, ...) {
+  # The record takes the name that its result gets at the top level, as in `name <- update(...)`.
+  addTaskCallback(function(statement, value, ...) {
     is_named <- is.call(statement) && length(statement) == 3 && is.name(statement[[2]]) &&
-      deparse1(statement[[1]]) %in% c("<-", "=") && identical(statement[[3]], latest$call)
+      deparse1(statement[[1]]) %in% c("<-", "=") && identical(value, latest$result)
     if (is_named && !is.null(latest)) {
       writeLines(as.character(statement[[2]]), paste0(latest$path, ".name"))
     }

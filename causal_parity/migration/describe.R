@@ -32,8 +32,8 @@ describe_match <- function(result, given, written, definition, frame, caller) {
 describe_lm <- function(result, frame, treatment) {
   terms <- result$terms
   labels <- attr(terms, "term.labels")
-  if (!treatment %in% all.vars(terms)) return(NULL)
   has_it <- vapply(labels, function(label) treatment %in% all.vars(str2lang(label)), NA)
+  if (!any(has_it)) return(NULL)  # such as a first stage
   own <- which(has_it & attr(terms, "order") == 1)
   design <- stats::model.matrix(terms, frame, result$contrasts)
   term_of <- attr(design, "assign")

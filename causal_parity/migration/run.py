@@ -42,7 +42,7 @@ def migrate(
     """Run an R script, and write its `Match`, `Matchby`, DoubleML and `bartc` calls as Python.
 
     The script really runs, as `Rscript script arguments...` would here, for at most `timeout`
-    seconds. With `treatment`, the `lm` calls that contain that variable are taken too. The folder
+    seconds. With `treatment`, the `lm` calls with that regressor are taken too. The folder
     `out` gets `analysis.py`, its data, `report.md` and `test_analysis.py`.
     """
     script, out = Path(script).expanduser(), Path(out).expanduser()
