@@ -22,7 +22,9 @@ def study(
     ] = None,
     n_jobs: Annotated[int | None, typer.Option(help="Processes. Default: one per core.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
-    format: Annotated[Format, typer.Option(help="How to print the results.", case_sensitive=False)] = Format.TABLE,
+    format: Annotated[
+        Format, typer.Option(help="How to print the results.", case_sensitive=False)
+    ] = Format.TABLE,
     plots: Annotated[Path | None, typer.Option(help="A folder for a plot of each measure.")] = None,
 ) -> None:
     """Run a Monte Carlo study, or go on with one that was stopped."""
