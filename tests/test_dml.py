@@ -130,6 +130,11 @@ def test_group_effects_find_each_groups_effect_and_average_to_the_whole():
     assert np.average(groups.estimate, weights=groups.n_obs) == pytest.approx(result.estimate)
     signal = DATA.frame.assign(b=result.score_b[:, 0, 0]).groupby("region").b
     np.testing.assert_allclose(groups.std_error, signal.std(ddof=0) / signal.size() ** 0.5)
+    quartiles = result.group_effects("x1")
+    assert np.ptp(quartiles.n_obs) <= 1
+    assert quartiles.shape == OLS().fit(DATA).group_effects("x1").shape == (4, 7)
+    with pytest.raises(InputError, match="fixed before treatment"):
+        result.group_effects("d")
 
 
 @pytest.mark.parametrize("dml", [IRM, IRM.replace(estimand="ATT"), PLR], ids=["ate", "att", "plr"])

@@ -16,11 +16,12 @@ from pyimpl.diagnostics import implied
 from pyimpl.dml.solve import combine, solve
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
+from pyimpl.heterogeneity.averages import GroupCount, column_groups
+from pyimpl.heterogeneity.tables import group_table, inference_table
 from pyimpl.learners.linear import Linear, Logit
 from pyimpl.multiple_testing import Adjustment
 from pyimpl.options import Fraction, conform
 from pyimpl.result import PerTreatment, Result, critical_value, figure, per_treatment
-from pyimpl.varying import effect_table
 
 if TYPE_CHECKING:
     from pyimpl.dml.estimator import DML
@@ -123,22 +124,26 @@ class DMLResult(Result):
             adjusted = [multiple_testing.adjust(p, method) for p in p_values]
         return self._plain(np.median(adjusted, axis=0))
 
-    def group_effects(self, by: Hashable, level: float = 0.95) -> pd.DataFrame:
-        """The effect within each value of the column `by`, from that group's scores.
+    def group_effects(
+        self, by: Hashable, *, n_groups: int | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The effect in each group of the column `by`, from that group's scores.
 
-        The groups must be fixed before treatment, and be covariates or functions of them.
+        The groups must be covariates or functions of them. Numbers with more than ten values are
+        cut at their quartiles, or into `n_groups`.
         """
+        conform(n_groups, GroupCount, "n_groups")
         data, dml = self.data, self.estimator
-        if by in (data.outcome, *data.treatment_names, *data.instrument_names):
-            raise InputError(f"Group by a covariate; {by!r} is not one.")
+        if by in data.instrument_names:
+            raise InputError(f"Group by a covariate; {by!r} is an instrument.")
         if len(data.treatment_names) > 1:
             raise InputError("Group effects need a single treatment.")
-        codes, labels = data.groups(by)
+        codes, labels = column_groups(data, by, n_groups)
         informative = np.bincount(codes, np.nan_to_num(self.score_a[:, 0, 0]) != 0)
         if informative.min() < 2:
             raise InputError(
                 f"Group {labels[int(informative.argmin())]!r} of {by!r} has fewer than 2 rows to "
-                "estimate its effect from. Merge groups, or bin the column."
+                "estimate its effect from. Use fewer, larger groups."
             )
         figures = []
         for group in range(len(labels)):
@@ -153,8 +158,7 @@ class DMLResult(Result):
                 combine(roots[:, 0], np.sqrt(roots[:, 1]), data.clusters, dml.convention)
             )
         estimates, std_errors = np.array(figures).T
-        table = effect_table(estimates, std_errors, level)
-        return table.assign(n_obs=np.bincount(codes)).set_axis(labels)
+        return group_table(codes, labels, inference_table(estimates, std_errors, level))
 
     def _units(self) -> tuple[Floats, Floats]:
         """What inference is done on: R's combined estimate, or Python's repeats one by one."""

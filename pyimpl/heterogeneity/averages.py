@@ -11,7 +11,7 @@ from pyimpl.arrays import Floats, Ints
 from pyimpl.data import Data
 from pyimpl.heterogeneity.evidence import held_out, judge, require_baseline
 from pyimpl.heterogeneity.linear import LinearEffect
-from pyimpl.heterogeneity.tables import inference_table
+from pyimpl.heterogeneity.tables import group_table, inference_table
 from pyimpl.options import Fraction, Range, conform
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FEW_VALUES = 10
 QUARTILES = 4
+GroupCount = Annotated[int, Range(1, 10_000)] | None
 
 
 def group_effects(
@@ -34,7 +35,7 @@ def group_effects(
     Numbers with more than ten values are cut at their quartiles, or into `n_groups`. Without
     `by`, held-out rows are grouped by their predicted effect.
     """
-    conform(n_groups, Annotated[int, Range(1, 10_000)] | None, "n_groups")
+    conform(n_groups, GroupCount, "n_groups")
     conform(level, Fraction, "level")
     if by is None:
         predicted, evidence = held_out(result, evaluation)
@@ -50,9 +51,7 @@ def group_effects(
         group.require_both_arms(f"The group {labels.name} = {label}", "Use fewer, larger groups.")
         figures.append((*group.mean(group.scores), group.df))
     estimate, std_error, df = np.array(figures).T
-    table = inference_table(estimate, std_error, level, df).set_axis(labels)
-    table.insert(0, "n_obs", np.bincount(codes))
-    return table
+    return group_table(codes, labels, inference_table(estimate, std_error, level, df))
 
 
 def best_linear_projection(

@@ -1,12 +1,13 @@
 """Tables of estimates."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from pyimpl.arrays import Floats
+from pyimpl.arrays import Floats, Ints
 from pyimpl.result import critical_value
 
 
@@ -38,3 +39,9 @@ def inference_table(
     table.insert(2, "statistic", statistic)
     table.insert(3, "p_value", p_value)
     return table
+
+
+def group_table(codes: Ints, labels: "pd.Index[Any]", effects: pd.DataFrame) -> pd.DataFrame:
+    """`effects`, a row per group, with each group's label and size."""
+    effects.insert(0, "n_obs", np.bincount(codes))
+    return effects.set_axis(labels)
