@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -112,3 +113,9 @@ def test_weights_and_probabilities_are_refused_where_they_cannot_be_had():
         plr(GridSearchCV(KNeighborsRegressor(), {}), simulated(weights="w"))
     with pytest.raises(InputError, match="predict_proba"):
         as_learner(SVC())
+
+
+def test_a_learner_that_needs_column_names_is_told_that_there_are_none():
+    by_name = make_pipeline(make_column_transformer((StandardScaler(), ["x1"])), Ridge())
+    with pytest.raises(InputError, match="without column names: Specifying the columns"):
+        plr(by_name, simulated())

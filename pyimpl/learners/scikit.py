@@ -1,11 +1,13 @@
 """Any scikit-learn estimator as a learner."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from pyimpl.arrays import Floats
 from pyimpl.errors import InputError
@@ -48,10 +50,15 @@ class Scikit(Learner):
         weights = (
             {_weight_argument(model): training.weights} if training.weights is not None else {}
         )
-        with threadpool_limits(n_jobs, user_api="openmp"):
-            model.fit(
-                training.X, training.y.astype(int) if training.binary else training.y, **weights
-            )
+        y = training.y.astype(int) if training.binary else training.y
+        try:
+            with _openmp(len(sys.modules)).limit(limits=n_jobs):
+                model.fit(training.X, y, **weights)
+        except ValueError as error:
+            raise InputError(
+                f"{self!r} failed on a fold's coded covariates, an array of shape "
+                f"{training.X.shape} without column names: {error}"
+            ) from error
         return _Fitted(model, training.binary, n_jobs)
 
     def classifies(self, by_default: bool) -> bool:
@@ -67,6 +74,12 @@ class Scikit(Learner):
 
     def __repr__(self) -> str:
         return repr(self.estimator)
+
+
+@lru_cache(maxsize=1)
+def _openmp(n_modules: int) -> Any:
+    """Finding the libraries takes as long as a small fit, and only an import can add one."""
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _settle(model: Any, seed: int, n_jobs: int) -> None:
@@ -130,7 +143,7 @@ class _Fitted:
     n_jobs: int
 
     def predict(self, X: Floats) -> Floats:
-        with threadpool_limits(self.n_jobs, user_api="openmp"):
+        with _openmp(len(sys.modules)).limit(limits=self.n_jobs):
             if self.binary:
                 values = self.model.predict_proba(X) @ self.model.classes_
             else:
