@@ -18,6 +18,7 @@ from pyimpl.trees.nodes import for_kernel
 CENTRING_NODE_SIZE = 5
 IMPORTANCE_DEPTH = 4
 NO_VARIATION = 1e-10
+WORTH_THREADS = 500_000  # cells of data times trees; threads slow a smaller forest down
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,10 @@ class Grower:
     def __init__(self, data: Data, sampling: Sampling, rules: Rules, runtime: Runtime) -> None:
         self.X, self.w = for_kernel(data.X), data.row_weights / data.row_weights.mean()
         self.weights = NOTHING if data.weights is None else self.w
-        self.features = rank_features(data.X, runtime)
-        self.sampling, self.rules, self.runtime = sampling, rules, runtime
+        is_small = data.X.size * sampling.n_trees < WORTH_THREADS
+        self.runtime = replace(runtime, n_jobs=1) if is_small else runtime
+        self.features = rank_features(data.X, self.runtime)
+        self.sampling, self.rules = sampling, rules
 
     def centre(self, values: Floats, seed: int, label: str) -> Floats:
         """Out-of-bag estimates of the mean of `values`, from an honest regression forest."""
