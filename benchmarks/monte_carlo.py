@@ -20,7 +20,7 @@ OTHER_DESIGNS = [NieWager(setup="A", n=1000), NieWager(setup="C", n=1000), Wager
 PLAIN = Boosting(n_rounds=100, max_depth=3, l2=1, subsample=1, colsample_bynode=1, max_bins=32)
 QUICK = ["ols", "matching", "matching_bias_corrected"]
 THESIS = [*QUICK, "dml_forest", "dml_boosting", "bart"]
-CHALLENGERS = ["dml_stack", "dml_stack_pooled", "bcf"]
+CHALLENGERS = ["dml_stack_plain", "dml_stack_pooled", "bcf"]
 
 
 def dml(learner, **options):
@@ -36,7 +36,7 @@ def estimator(name):
         "matching_bias_corrected": matching.replace(bias_adjust=True),
         "dml_forest": dml(Forest(), n_folds=4),
         "dml_boosting": dml(PLAIN, n_folds=4),
-        "dml_stack": dml(Stack()),
+        "dml_stack_plain": dml(Stack(undersmooth=False)),
         "dml_stack_pooled": dml(Stack(), pool_arms=True),
         "bart": BART(),
         "bcf": BCF(),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import publish
+from benchmarks.harness import PAGES, publish
 from benchmarks.monte_carlo import CHALLENGERS, DRAWS, OTHER_DESIGNS, THESIS
 from causal_parity.studies import StudyResult
 from pyimpl.designs import Thesis1, Thesis2
@@ -104,6 +104,16 @@ def other_rows(table):
     ]
 
 
+def update(page, name, rows):
+    """Publish these rows. Estimators whose draws are not stored here keep theirs."""
+    block = (PAGES / f"{page}.md").read_text().split(f"<!-- {name} -->\n")[1].split("\n\n")[0]
+    header, _, *lines = (line.strip("| ").split(" | ") for line in block.splitlines())
+    stored = {row["Estimator"] for row in rows}
+    kept = [dict(zip(header, line, strict=True)) for line in lines if line[0] not in stored]
+    order = THESIS + CHALLENGERS
+    publish(page, name, sorted(kept + rows, key=lambda row: order.index(row["Estimator"])))
+
+
 def publish_all():
     stores = (DRAWS / f"{name}.sqlite" for name in THESIS + CHALLENGERS)
     draws = pd.concat(
@@ -111,10 +121,10 @@ def publish_all():
     )
     table = StudyResult(draws).table
     cells = beside_printed(table)
-    publish("monte-carlo-cells", "cells", cell_rows(cells))
-    publish("monte-carlo", "agreement", agreement_rows(cells))
-    publish("monte-carlo", "contest", contest_rows(draws, table))
-    publish("monte-carlo", "others", other_rows(table))
+    update("monte-carlo-cells", "cells", cell_rows(cells))
+    update("monte-carlo", "agreement", agreement_rows(cells))
+    update("monte-carlo", "contest", contest_rows(draws, table))
+    update("monte-carlo", "others", other_rows(table))
 
 
 if __name__ == "__main__":
