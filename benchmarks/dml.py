@@ -55,10 +55,9 @@ def exact(name: str, outcome: Linear | Lasso, treatment: Logit | Lasso, target: 
     rows = []
     for work, data, n_folds in cases():
         dml = DML(outcome_learner=outcome, treatment_learner=treatment, n_folds=n_folds)
-        ours = seconds(lambda dml=dml, data=data: dml.fit(data, n_jobs=1), repeats=2)
+        ours = seconds(lambda dml=dml, data=data: dml.fit(data, n_jobs=1), repeats=3)
         call = prepare(dml, data, n_jobs=1)
-        repeats = range(2 if data.n_obs < 50_000 else 1)
-        replies = [rbridge.evaluate(call.code, call.arrays, call.packages) for _ in repeats]
+        replies = [rbridge.evaluate(call.code, call.arrays, call.packages) for _ in range(3)]
         row = race(work, "DoubleML", min(reply.seconds for reply in replies), ours, target)
         gap = dml.fit(data).estimate / call.read(replies[0].value).estimate - 1
         rows.append(row | {"Relative gap in the estimate": f"{abs(gap):.0e}"})

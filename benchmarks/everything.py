@@ -38,8 +38,8 @@ from rbridge.call import prepare
 from rbridge.wrappers import WRAPPERS
 
 SIZES = (500, 10_000, 100_000, 1_000_000)
-CAP, COMPARE_CAP = 10, 20  # seconds for one cell
-BUDGET = 19 * 60  # seconds after which no cell starts
+CAP, COMPARE_CAP, FIT_CAP = 10, 20, 75  # seconds for one cell
+BUDGET = 29 * 60  # seconds after which no cell starts
 SHORT = 0.5  # a time below this is taken again, since a first call also loads code
 N_SEEDS = 10
 LIGHT = {"n_trees": 50, "n_chains": 2, "n_burn": 50, "n_draws": 50, "n_folds": 2}
@@ -95,12 +95,14 @@ def data(shape, n_rows):
     return as_data(table(shape, n_rows))
 
 
-def native(name, shape, n_rows):
+def native(name, shape, n_rows, cap=CAP):
     """In a forked child, which can be stopped inside a kernel and has its own peak memory."""
     load_kernels(name)
     data(shape, n_rows)
     with multiprocessing.get_context("fork").Pool(1) as child:
-        return child.apply_async(_fit, (name, shape, n_rows)).get(CAP)
+        with suppress(multiprocessing.TimeoutError):
+            return child.apply_async(_fit, (name, shape, n_rows)).get(cap)
+    return Cell(note=f"> {cap} s")
 
 
 def _fit(name, shape, n_rows):
@@ -169,21 +171,21 @@ def command(folder, name, shape, n_rows):
 def attempt(route, *case):
     try:
         return route(*case)
-    except (TooSlow, multiprocessing.TimeoutError, subprocess.TimeoutExpired):
+    except (TooSlow, subprocess.TimeoutExpired):
         return TOO_SLOW
     except Exception as error:
         print(f"{type(error).__name__}: {error}")
         return Cell(note="refused" if isinstance(error, pyimpl.InputError) else "failed")
 
 
-def climb(route, name, shape, deadline, sizes=SIZES):
+def climb(route, name, shape, deadline, sizes=SIZES, cap=CAP):
     """A cell for each size, until the line through the last two times passes the cap."""
     cells = {}
     for k, n_rows in enumerate(sizes):
         times = [cell.seconds for cell in cells.values()][-2:]
         if perf_counter() > deadline:
             cells[n_rows] = Cell(note="not run")
-        elif None in times or (k > 1 and extrapolate(sizes[k - 2 : k + 1], *times) > CAP):
+        elif None in times or (k > 1 and extrapolate(sizes[k - 2 : k + 1], *times) > cap):
             cells[n_rows] = Cell(note="–")
         else:
             cells[n_rows] = attempt(route, name, shape, n_rows)
@@ -202,7 +204,7 @@ def by_size(name, cells):
 def fit_part(names, deadline):
     shapes, growth = [], []
     for name in names:
-        cells = all_shapes(native, name, deadline)
+        cells = all_shapes(partial(native, cap=FIT_CAP), name, deadline, FIT_CAP)
         shapes.append({"Estimator": name} | {s: cells[s][SIZES[1]] for s in SHAPES})
         timed = [(n, cell) for n, cell in cells[OWN_SHAPE[name]].items() if cell.seconds]
         growth.append(by_size(name, cells[OWN_SHAPE[name]]))
@@ -213,12 +215,10 @@ def fit_part(names, deadline):
     return {"shapes": shapes, "growth": growth}
 
 
-def all_shapes(route, name, deadline):
+def all_shapes(route, name, deadline, cap=CAP):
     """The two small sizes of every table, and all sizes of the estimator's own."""
-    return {
-        shape: climb(route, name, shape, deadline, SIZES[: None if shape == OWN_SHAPE[name] else 2])
-        for shape in SHAPES
-    }
+    sizes = {shape: SIZES[: None if shape == OWN_SHAPE[name] else 2] for shape in SHAPES}
+    return {shape: climb(route, name, shape, deadline, sizes[shape], cap) for shape in SHAPES}
 
 
 def bridge_part(names, deadline):
