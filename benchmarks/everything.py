@@ -99,9 +99,11 @@ def native(name, shape, n_rows, cap=CAP):
     """In a forked child, which can be stopped inside a kernel and has its own peak memory."""
     load_kernels(name)
     data(shape, n_rows)
-    with multiprocessing.get_context("fork").Pool(1) as child:
-        with suppress(multiprocessing.TimeoutError):
-            return child.apply_async(_fit, (name, shape, n_rows)).get(cap)
+    with (
+        multiprocessing.get_context("fork").Pool(1) as child,
+        suppress(multiprocessing.TimeoutError),
+    ):
+        return child.apply_async(_fit, (name, shape, n_rows)).get(cap)
     return Cell(note=f"> {cap} s")
 
 
