@@ -86,7 +86,7 @@ def test_boosting_that_stops_early_with_missing_covariates(weights, undersmooth)
 def assert_same_predictions(estimator, data):
     ours, theirs = estimator.fit(data), rbridge.fit(estimator, data, n_jobs=1)
     for name, predictions in ours.predictions.items():
-        assert predictions == pytest.approx(theirs.predictions[name], abs=1e-8 * data.y.std())
+        assert predictions == pytest.approx(theirs.predictions[name], abs=1e-8)
 
 
 @pytest.mark.parametrize("data", ["plain", "weights", "one_column", "rare_and_constant", "wide"])
