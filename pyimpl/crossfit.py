@@ -1,9 +1,10 @@
 """Out-of-fold predictions: the one cross-fitting routine."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -14,9 +15,12 @@ from pyimpl.errors import InputError
 from pyimpl.folds import Folds
 from pyimpl.learners.base import Learner, Training
 from pyimpl.learners.linear import Linear, Logit
+from pyimpl.learners.linear_folds import LinearFolds
 from pyimpl.learners.scikit import LearnerLike, as_learner
 from pyimpl.rstream import RStream
-from pyimpl.runtime import Runtime
+from pyimpl.runtime import Item, Runtime, Value
+
+MIN_BATCHED_ROWS = 1000  # in a cell: with fewer, `LinearFolds` saves nothing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -118,31 +122,78 @@ class Job:
     streams: Sequence[RStream]
 
 
+Shared: TypeAlias = tuple[Sequence[Job], Runtime]
+Piece: TypeAlias = tuple[int, int]  # a job's position, and a cell
+
+
 def cross_fit(jobs: Sequence[Job], runtime: Runtime) -> list[Floats]:
     """For each job, every row's prediction from the rows outside its fold.
 
     All folds of all jobs run side by side: on the runtime's Dask cluster if it has one, and
     otherwise through joblib, on threads unless `joblib.parallel_config` chose another backend.
     """
+    runtime = replace(runtime, n_jobs=1) if _is_quick(jobs) else runtime
+    done: dict[Piece, Floats] = {}
+    for _, values in _side_by_side(_predict_batch, jobs, _linear_batches(jobs), runtime):
+        done |= values
     pieces = [
         (position, cell)
         for position, job in enumerate(jobs)
         for cell in range(len(job.streams))
-        if len(job.folds.test(cell))
+        if len(job.folds.test(cell)) and (position, cell) not in done
     ]
-    n_workers = 1 if _is_quick(jobs) else max(1, min(runtime.n_jobs, len(pieces)))
-    share = Runtime(1 if runtime.client else runtime.n_jobs // n_workers)
-    fitted = distribute(_predict_cell, (jobs, share), pieces, n_workers, runtime.client, "threads")
+    done |= _side_by_side(_predict_cell, jobs, pieces, runtime)
     predictions = [np.full(job.nuisance.shape, np.nan) for job in jobs]
-    for (position, cell), values in runtime.collect(fitted, len(pieces), "Cross-fitting"):
-        predictions[position][jobs[position].folds.test(cell)] = values
+    for (position, cell), fitted in done.items():
+        predictions[position][jobs[position].folds.test(cell)] = fitted
     return predictions
+
+
+def _side_by_side(
+    function: Callable[[Shared, Item], Value],
+    jobs: Sequence[Job],
+    items: Sequence[Item],
+    runtime: Runtime,
+) -> list[tuple[Item, Value]]:
+    if not items:
+        return []
+    n_workers = min(runtime.n_jobs, len(items))
+    share = Runtime(1 if runtime.client else runtime.n_jobs // n_workers)
+    values = distribute(function, (jobs, share), items, n_workers, runtime.client, "threads")
+    return runtime.collect(values, len(items), "Cross-fitting")
+
+
+def _is_linear(job: Job) -> bool:
+    return type(job.nuisance.learner) in (Linear, Logit)
 
 
 def _is_quick(jobs: Sequence[Job]) -> bool:
     """Whether all is done before joblib, which polls every 10 ms, would have paid for itself."""
-    parametric = all(isinstance(job.nuisance.learner, Linear | Logit) for job in jobs)
-    return parametric and sum(job.nuisance.X.size * len(job.streams) for job in jobs) < 3_000_000
+    n_values = sum(job.nuisance.X.size * len(job.streams) for job in jobs)
+    return all(map(_is_linear, jobs)) and n_values < 6_000_000
+
+
+def _linear_batches(jobs: Sequence[Job]) -> list[list[int]]:
+    """The positions of linear jobs with the same covariates and split, if its cells are large."""
+    batches = defaultdict(list)
+    for position, job in enumerate(jobs):
+        X = job.nuisance.X
+        is_large = len(X) >= job.folds.n_cells * max(X.shape[1], MIN_BATCHED_ROWS)
+        if _is_linear(job) and is_large and X.size and not job.nuisance.scenarios:
+            batches[id(X), job.folds].append(position)
+    return list(batches.values())
+
+
+def _predict_batch(shared: Shared, batch: list[int]) -> dict[Piece, Floats]:
+    jobs, runtime = shared
+    n_cells = len(jobs[batch[0]].streams)
+    split = LinearFolds([jobs[k].nuisance for k in batch], jobs[batch[0]].folds, runtime)
+    return {
+        (position, cell): values
+        for position in batch
+        for cell, values in enumerate(split.predict(jobs[position].nuisance, n_cells))
+        if values is not None
+    }
 
 
 def take_rows(X: Floats, rows: Ints) -> Floats:
@@ -162,7 +213,7 @@ def is_featureless(training: Training) -> bool:
     return bool(training.y.min() == training.y.max()) or not training.X.shape[1]
 
 
-def _predict_cell(shared: tuple[Sequence[Job], Runtime], piece: tuple[int, int]) -> Floats:
+def _predict_cell(shared: Shared, piece: Piece) -> Floats:
     (jobs, runtime), (position, cell) = shared, piece
     nuisance, folds = jobs[position].nuisance, jobs[position].folds
     stream = deepcopy(jobs[position].streams[cell])  # Dask may run a piece twice

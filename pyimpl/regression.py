@@ -1,23 +1,27 @@
-"""Least squares and the logit, with collinear columns handled as R's `lm` and `glm` do."""
+"""Least squares, with collinear columns handled as R's `lm` does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from pyimpl.arrays import Bools, Floats, Ints
 from pyimpl.runtime import Runtime
 
 LM_TOLERANCE = 1e-7
-GLM_TOLERANCE = 1e-11
 # Up to this condition number the normal equations keep ten digits, at a fifth of QR's cost.
 MAX_GRAM_CONDITION = 1e6
 BLOCK_CELLS = 2**16
 SERIAL = Runtime()
 
 Design: TypeAlias = Callable[[slice], Floats]
+
+
+class IllConditioned(ArithmeticError):
+    """The columns are too nearly collinear for the normal equations."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,8 @@ def solve(
             total[:, -1] += target @ block
         return total
 
-    products = np.add.reduce(runtime.map(cross_products, runs))
-    gram, lengths = products[:, :-1], np.sqrt(np.diag(products))
-    if lengths.all():
-        eigenvalues = np.linalg.eigvalsh(gram / np.outer(lengths, lengths))
-        if eigenvalues[0] * MAX_GRAM_CONDITION > eigenvalues[-1]:
-            whitener = np.linalg.inv(np.linalg.cholesky(gram).T)
-            coefficients = whitener @ (whitener.T @ products[:, -1])
-            return Solution(coefficients, np.ones(width, bool), whitener, np.zeros((width, 0)))
+    with suppress(IllConditioned):
+        return solve_normal(np.add.reduce(runtime.map(cross_products, runs)))
 
     def triangle(run: list[slice]) -> Floats:
         factor = np.zeros((0, width + 1))
@@ -93,6 +91,18 @@ def solve(
 
     factor = _triangle(np.vstack(runtime.map(triangle, runs)))
     return _solve_dropping(factor[:, :-1], factor[:, -1], tolerance)
+
+
+def solve_normal(products: Floats) -> Solution:
+    """Solve the normal equations [X'WX, X'Wy], unless they would lose too many digits."""
+    gram, lengths = products[:, :-1], np.sqrt(np.diag(products))
+    if lengths.all():
+        eigenvalues = np.linalg.eigvalsh(gram / np.outer(lengths, lengths))
+        if eigenvalues[0] * MAX_GRAM_CONDITION > eigenvalues[-1]:
+            whitener, width = np.linalg.inv(np.linalg.cholesky(gram).T), len(gram)
+            coefficients = whitener @ (whitener.T @ products[:, -1])
+            return Solution(coefficients, np.ones(width, bool), whitener, np.zeros((width, 0)))
+    raise IllConditioned
 
 
 def _triangle(matrix: Floats) -> Floats:
@@ -148,16 +158,6 @@ class LinearModel:
         return self.linear_predictor(X)
 
 
-@dataclass(frozen=True)
-class LogitModel(LinearModel):
-    """A logistic regression; `predict` gives probabilities."""
-
-    converged: bool = True
-
-    def predict(self, X: Floats) -> Floats:
-        return probability(self.linear_predictor(X))
-
-
 def with_intercept(X: Floats, centre: Floats) -> Floats:
     """The design [1, X - centre], as a new array."""
     design = np.empty((len(X), X.shape[1] + 1), order="F")
@@ -189,74 +189,3 @@ def least_squares(
     solution = solve(design, y - level, weights, runtime)
     solution.coefficients[0] += level
     return LinearModel(centre, solution)
-
-
-def probability(log_odds: Floats) -> Floats:
-    """The inverse logit. Beyond ±30 it is one rounding error from 0 or 1, as in R."""
-    extreme = np.abs(log_odds) > 30
-    if extreme.any():
-        log_odds = np.where(extreme, -np.sign(log_odds) * np.log(np.finfo(float).eps), log_odds)
-    return 1 / (1 + np.exp(-log_odds))
-
-
-def logit(
-    X: Floats,
-    y: Floats,
-    weights: Floats | None = None,
-    runtime: Runtime = SERIAL,
-    among: Ints | None = None,
-) -> LogitModel:
-    """The logistic regression of `y`, with the arguments of `least_squares`."""
-    centre, design = centred_design(X, among)
-    return LogitModel(centre, *solve_logistic(design, y, weights, runtime))
-
-
-def solve_logistic(
-    design: Design,
-    y: Floats,
-    weights: Floats | None = None,
-    runtime: Runtime = SERIAL,
-    offset: Floats | None = None,
-) -> tuple[Solution, bool]:
-    """Maximum likelihood by Newton's method, from `glm`'s start to `glm`'s stopping rule.
-
-    `y` may hold shares. The second value tells whether it converged.
-    """
-    prior = np.broadcast_to(1.0, len(y)) if weights is None else weights
-    shift = np.broadcast_to(0.0, len(y)) if offset is None else offset
-    runs = row_runs(len(y), design(slice(0, 0)).shape[1])
-    working_y, working_weights = np.empty((2, len(y)))
-
-    def linearise(log_odds: Callable[[slice], Floats]) -> float:
-        """Set up the next step's regression at these log odds, and return their deviance."""
-
-        def deviance(rows: slice) -> float:
-            p = probability(eta := log_odds(rows))
-            variance = p * (1 - p)
-            working_y[rows] = eta - shift[rows] + (y[rows] - p) / variance
-            working_weights[rows] = prior[rows] * variance
-            fit = y[rows] * np.log(p) + (1 - y[rows]) * np.log(1 - p)
-            return float(-2 * (prior[rows] * fit).sum())
-
-        return sum(runtime.map(lambda run: sum(map(deviance, run)), runs)) - saturated
-
-    def move_to(coefficients: Floats) -> float:
-        return linearise(lambda rows: design(rows) @ coefficients + shift[rows])
-
-    shares = np.flatnonzero((y > 0) & (y < 1))
-    saturated = float(2 * prior[shares] @ (special.entr(y[shares]) + special.entr(1 - y[shares])))
-    previous = linearise(lambda r: np.log((prior[r] * y[r] + 0.5) / (prior[r] * (1 - y[r]) + 0.5)))
-    reached, was_shortened = None, False
-    for _ in range(25):
-        solution = solve(design, working_y, working_weights, runtime, GLM_TOLERANCE)
-        current = move_to(proposal := solution.coefficients)
-        if abs(current - previous) < 1e-8 * (abs(current) + 0.1):
-            if was_shortened:  # off `glm`'s path, so go on to the last digits
-                solution = solve(design, working_y, working_weights, runtime, GLM_TOLERANCE)
-            return solution, True
-        for _ in range(30):  # Newton can overshoot when the arms are nearly separated
-            if reached is None or current < previous:
-                break
-            current, was_shortened = move_to(proposal := (proposal + reached) / 2), True
-        reached, previous = proposal, current
-    return replace(solution, coefficients=proposal), False

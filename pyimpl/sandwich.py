@@ -7,16 +7,8 @@ import numpy as np
 from pyimpl import inference
 from pyimpl.arrays import Floats, Ints
 from pyimpl.errors import InputError
-from pyimpl.regression import (
-    GLM_TOLERANCE,
-    Design,
-    LinearModel,
-    LogitModel,
-    Solution,
-    row_runs,
-    solve,
-    with_intercept,
-)
+from pyimpl.logistic import GLM_TOLERANCE, LogitModel
+from pyimpl.regression import Design, LinearModel, Solution, row_runs, solve, with_intercept
 from pyimpl.runtime import Runtime
 
 Variance: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3"]

@@ -106,10 +106,10 @@ def test_moderate_propensities_that_part_the_arms(estimand):
 
 
 def test_fit_does_not_look_for_overlap_and_a_summary_samples_large_data(monkeypatch):
-    sizes, logit = [], support.regression.logit
+    sizes, logit = [], support.logistic.logit
     monkeypatch.setattr(support, "SUMMARY_CELLS", 8_000)
     monkeypatch.setattr(
-        support.regression,
+        support.logistic,
         "logit",
         lambda X, d, *a, **k: sizes.append(len(d)) or logit(X, d, *a, **k),
     )

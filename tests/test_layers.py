@@ -66,7 +66,7 @@ def test_the_bridge_takes_only_types():
 
 @pytest.mark.parametrize(
     "code",
-    ["from pyimpl.regression import logit", "from pyimpl import regression", "estimator.fit(data)"],
+    ["from pyimpl.logistic import logit", "from pyimpl import regression", "estimator.fit(data)"],
 )
 def test_borrowed_arithmetic_is_found(code):
     assert borrowed_arithmetic(ast.parse(code))

@@ -16,8 +16,8 @@ from pyimpl.bart.summary import MAX_CELLS, ChainTiles, Draws, Target, require_ro
 from pyimpl.data import Data
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
+from pyimpl.logistic import logit
 from pyimpl.options import Count, Fraction, Positive, Range, Seed, conform, suggest
-from pyimpl.regression import logit
 from pyimpl.runtime import Runtime
 
 FITTED_SCORES = ("bart", "logit")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import pandas as pd
 
-from pyimpl import balancing, plotting, regression
+from pyimpl import balancing, logistic, plotting
 from pyimpl.arrays import Bools, Floats
 from pyimpl.data import Data
 from pyimpl.diagnostics import implied
@@ -204,7 +204,7 @@ def _logit(result: Result, most_rows: int) -> Floats:
             rows = np.random.default_rng(arm).choice(rows, most_rows // 2, replace=False)
         samples.append(rows)
     among = np.sort(np.concatenate(samples))
-    return regression.logit(X, data.d[among], w[among] / w.mean(), among=among).predict(X)
+    return logistic.logit(X, data.d[among], w[among] / w.mean(), among=among).predict(X)
 
 
 def _matched_weights(result: Result) -> Floats | None:

@@ -1,6 +1,6 @@
 """The parametric learners."""
 
-from pyimpl import regression
+from pyimpl import logistic, regression
 from pyimpl.learners.base import Learner, Predictor, Training
 
 
@@ -18,7 +18,7 @@ class Logit(Learner):
     """Unpenalised logistic regression with an intercept, as R's `glm`."""
 
     def fit(self, training: Training) -> Predictor:
-        return regression.logit(training.X, training.y, training.weights, training.runtime)
+        return logistic.logit(training.X, training.y, training.weights, training.runtime)
 
     def classifies(self, by_default: bool) -> bool:
         return True

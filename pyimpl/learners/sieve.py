@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from pyimpl import regression
+from pyimpl import logistic
 from pyimpl.arrays import Floats
 from pyimpl.errors import InputError
 from pyimpl.learners.base import Learner, Training
@@ -40,7 +40,7 @@ class Monomials:
 class SieveModel:
     degree: int
     basis: Monomials
-    logit: regression.LogitModel
+    logit: logistic.LogitModel
 
     def predict(self, X: Floats) -> Floats:
         return self.logit.predict(self.basis(X))
@@ -71,7 +71,7 @@ class Sieve(Learner):
 
         def fitted(degree: int) -> tuple[SieveModel, float]:
             basis = Monomials(centre, scale, terms(degree))
-            logit = regression.logit(expanded := basis(X), y, training.weights, training.runtime)
+            logit = logistic.logit(expanded := basis(X), y, training.weights, training.runtime)
             p = logit.predict(expanded)
             misfit = -len(y) * np.average(np.log(np.where(y, p, 1 - p)), weights=weights)
             return SieveModel(degree, basis, logit), float(misfit + logit.kept.sum())

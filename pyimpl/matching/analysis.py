@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimpl import regression
+from pyimpl import logistic
 from pyimpl.arrays import Floats
 from pyimpl.data import Data
 from pyimpl.matching import propensity, variance
@@ -33,7 +33,7 @@ def fit(spec: Matching, data: Data, given_score: Any, runtime: Runtime) -> Match
     return replace(result, balance_p_values=tuple(p_values.tolist()))
 
 
-def estimate(space: Space, model: regression.LogitModel | None, runtime: Runtime) -> MatchingResult:
+def estimate(space: Space, model: logistic.LogitModel | None, runtime: Runtime) -> MatchingResult:
     """Match in a given space. `model` is the logit behind its score, if there is one."""
     spec, data, index = space.spec, space.data, Index(space, runtime)
     sets = index.match()
@@ -89,7 +89,7 @@ def bias_design(space: Space) -> tuple[Floats, list[str]]:
     return design.X, list(design.names)
 
 
-def _logit_cautions(model: regression.LogitModel | None, data: Data) -> list[str]:
+def _logit_cautions(model: logistic.LogitModel | None, data: Data) -> list[str]:
     if model is None or model.converged:
         return []
     return [

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from pyimpl import regression
+from pyimpl import logistic
 from pyimpl.arrays import Floats
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data
@@ -44,15 +44,15 @@ def supplied(spec: Matching, data: Data, given: Floats | None) -> Floats | None:
 
 def fit(
     spec: Matching, data: Data, given: Floats | None, runtime: Runtime
-) -> tuple[Floats, regression.LogitModel | None]:
+) -> tuple[Floats, logistic.LogitModel | None]:
     """The score on its matching scale, and the logit behind it if it is a fitted one."""
     as_probability = spec.score_scale == "propensity"
     probability = supplied(spec, data, given)
     if probability is None and isinstance(spec.treatment_learner, Logit):
-        model = regression.logit(data.X, data.d, data.weights, runtime)
+        model = logistic.logit(data.X, data.d, data.weights, runtime)
         log_odds = model.linear_predictor(data.X)
         require_overlap(log_odds, data)
-        return regression.probability(log_odds) if as_probability else log_odds, model
+        return logistic.probability(log_odds) if as_probability else log_odds, model
     if probability is None:  # out of fold, or a flexible learner would separate the arms
         stream = RStream.seeded(spec.seed)
         folds = Folds.draw(stream, data.n_obs, N_FOLDS)

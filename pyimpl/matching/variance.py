@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pyimpl import regression
+from pyimpl import logistic, regression
 from pyimpl.arrays import Floats, Ints
 from pyimpl.matching.effects import Effects
 from pyimpl.matching.search import SLACK, Index
@@ -71,7 +71,7 @@ def with_estimated_score(
     sets: MatchSets,
     effects: Effects,
     outcomes: Floats,
-    model: regression.LogitModel,
+    model: logistic.LogitModel,
 ) -> float:
     """The variance once the logit's estimation is allowed for: `known` − c'I⁻¹c + g'I⁻¹g.
 

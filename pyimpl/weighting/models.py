@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from pyimpl import regression, sandwich
+from pyimpl import logistic, regression, sandwich
 from pyimpl.arrays import Floats
 from pyimpl.crossfit import Job, Nuisance, cross_fit
 from pyimpl.data import Data, is_binary
@@ -197,7 +197,7 @@ def _fit_parametric(part: Nuisance, runtime: Runtime) -> Fitted:
         among = None if part.rows is None else np.flatnonzero(part.rows)
         rows = slice(None) if among is None else among
         weights = None if part.weights is None else part.weights[rows]
-        regress = regression.logit if part.binary else regression.least_squares
+        regress = logistic.logit if part.binary else regression.least_squares
         model = regress(part.X, part.y[rows], weights, runtime, among)
     return Fitted(model.predict(part.X), part, model)
 

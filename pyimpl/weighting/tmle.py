@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pyimpl import inference, regression
+from pyimpl import inference, logistic
 from pyimpl.arrays import Floats
 from pyimpl.crossfit import Nuisance
 from pyimpl.data import Data
@@ -115,7 +115,7 @@ class TMLE(PropensityBased[TMLEResult]):
         weights = w * (in_arm * (clever if self.weighted else 1)).sum(axis=1)
         used = weights > 0
         design, offset = (in_arm * direction)[used], (in_arm * log_odds).sum(axis=1)[used]
-        solution, converged = regression.solve_logistic(
+        solution, converged = logistic.solve_logistic(
             lambda rows: design[rows].copy(), (y[used] - low) / span, weights[used], runtime, offset
         )
         # If each arm's outcome is constant, the tilt rightly runs on towards it.
