@@ -10,10 +10,11 @@ from parity_tests.cases import check, lalonde, pension, simulated, tied
 from pyimpl import DML, EstimationWarning
 from pyimpl.dml import fit as dml_module
 from pyimpl.folds import Folds
-from pyimpl.learners import Forest, Linear, Logit
+from pyimpl.learners import Forest, Lasso, Linear, Logit
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbridge.RWarning")
 
+FIRST_STAGE = {"instrument_learner": Logit(), "treatment_learner": Linear()}
 MODELS = {
     "ate": ({}, {}),
     "att": ({"estimand": "ATT"}, {}),
@@ -22,6 +23,11 @@ MODELS = {
     "plr_iv_type": ({"model": "plr", "score": "iv_type"}, {}),
     "pliv": ({"model": "pliv"}, {"instrument": "z"}),
     "pliv_iv_type": ({"model": "pliv", "score": "iv_type"}, {"instrument": "z"}),
+    "pliv_z": ({"model": "pliv", "partial_out": "instruments"}, {"instrument": ["z", "z2"]}),
+    "pliv_xz": (
+        {"model": "pliv", "partial_out": "both"} | FIRST_STAGE,
+        {"instrument": ["z", "z2"]},
+    ),
     "iivm": ({"model": "iivm"}, {"instrument": "z"}),
 }
 
@@ -50,7 +56,7 @@ def test_models(model, splitting):
     assert check(parametric(**options, **splitting), small(**roles)).level == "exact"
 
 
-@pytest.mark.parametrize("model", ["ate", "atc", "plr", "iivm"])
+@pytest.mark.parametrize("model", ["ate", "atc", "plr", "pliv_xz", "iivm"])
 @pytest.mark.parametrize("cluster", ["firm", ["firm", "year"]], ids=["one_way", "two_way"])
 def test_clusters(model, cluster):
     options, roles = MODELS[model]
@@ -61,10 +67,29 @@ def test_clusters_with_dml1():
     check(parametric(model="plr", procedure="dml1"), small(cluster="firm"))
 
 
-@pytest.mark.parametrize("model", ["ate", "att", "plr", "pliv", "iivm"])
+@pytest.mark.parametrize("model", MODELS)
 def test_weights(model):
     options, roles = MODELS[model]
     check(parametric(**options), small(weights="w", **roles))
+
+
+def test_weights_with_several_instruments_and_treatments():
+    data = small(treatment=["dose", "d"], instrument=["z", "z2"], weights="w")
+    comparison = check(linear(model="pliv", n_repeats=2), data)
+    assert "predictions of instrument_2" in list(comparison.stages.stage)
+
+
+@pytest.mark.parametrize("splitting", [{"n_repeats": 2}, {"n_folds": 2, "cross_fit": False}])
+def test_weights_with_the_iv_type_score_keep_the_random_stream(splitting):
+    dml = linear(model="plr", score="iv_type", outcome_learner=Lasso(n_folds=3), **splitting)
+    assert check(dml, small(treatment=["dose", "d"], weights="w")).level == "exact"
+
+
+def test_a_projected_first_stage_follows_the_random_stream():
+    lasso = Lasso(n_folds=3, penalty="lambda.min")
+    dml = parametric(model="pliv", partial_out="both", treatment_learner=lasso, n_repeats=2)
+    data = small(treatment=["dose", "d"], instrument=["z", "z2"])
+    assert check(dml.replace(bootstrap="normal", n_bootstrap=20), data).level == "exact"
 
 
 @pytest.mark.parametrize(
@@ -156,6 +181,14 @@ def test_the_callers_folds():
     assert np.array_equal(comparison.r.folds[1].cells, folds[:, 1])
 
 
+@pytest.mark.parametrize("cluster", ["firm", ["firm", "year"]], ids=["one_way", "two_way"])
+def test_the_callers_folds_of_clusters(cluster):
+    dml, data = parametric(n_repeats=2), simulated(cluster=cluster)
+    earlier = dml.replace(seed=7).fit(data)
+    comparison = check(dml, data, folds=earlier.folds)
+    assert comparison.r.std_error == pytest.approx(earlier.std_error, rel=1e-8)
+
+
 @pytest.mark.parametrize("model", ["ate", "atc", "plr_iv_type", "iivm"])
 def test_scikit_learners_are_exact_given_their_predictions(model):
     options, roles = MODELS[model]
@@ -169,6 +202,7 @@ def test_scikit_learners_in_every_role():
     check(parametric(outcome_learner=Ridge(), treatment_learner=converged), small())
     several = small(treatment=["dose", "d"], instrument=["z", "z2"])
     check(parametric(model="pliv", outcome_learner=Ridge(), treatment_learner=Ridge()), several)
+    check(linear(model="pliv", partial_out="both", instrument_learner=Ridge()), several)
 
 
 FORESTS = DML(outcome_learner=Forest(n_trees=100), treatment_learner=Forest(n_trees=100), n_folds=2)
@@ -177,6 +211,14 @@ FORESTS = DML(outcome_learner=Forest(n_trees=100), treatment_learner=Forest(n_tr
 @pytest.mark.platform_dependent
 def test_forests_agree_at_both_levels():
     comparison = check(FORESTS, lalonde())
+    assert comparison.level == "exact given the nuisances and statistical"
+
+
+@pytest.mark.platform_dependent
+@pytest.mark.parametrize("partial_out", ["covariates", "both"])
+def test_forests_for_several_instruments(partial_out):
+    dml = linear(model="pliv", partial_out=partial_out, instrument_learner=Forest(n_trees=50))
+    comparison = check(dml.replace(n_folds=2), simulated(treatment="dose", instrument=["z", "z2"]))
     assert comparison.level == "exact given the nuisances and statistical"
 
 

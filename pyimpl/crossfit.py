@@ -86,11 +86,6 @@ class Nuisance:
                     f"{self.learner!r} cannot learn {self.name}: {problem}. Choose another learner."
                 )
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """That of its predictions."""
-        return (len(self.y), len(self.scenarios)) if self.scenarios else (len(self.y),)
-
     def training(self, rows: Ints, stream: RStream, runtime: Runtime) -> Training:
         """What the learner sees of these rows."""
         if self.rows is not None:
@@ -115,11 +110,21 @@ class Nuisance:
 
 @dataclass(frozen=True)
 class Job:
-    """A nuisance on one split, with a random stream for each cell that is to be predicted."""
+    """A nuisance on one split, with a random stream for each cell that is to be predicted.
+
+    In each fold, the job `then` learns this one's fitted values, and gives a second column.
+    """
 
     nuisance: Nuisance
     folds: Folds
     streams: Sequence[RStream]
+    then: "Job | None" = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of its predictions."""
+        n_rows, n_columns = len(self.nuisance.y), 2 if self.then else len(self.nuisance.scenarios)
+        return (n_rows, n_columns) if n_columns else (n_rows,)
 
 
 Shared: TypeAlias = tuple[Sequence[Job], Runtime]
@@ -143,7 +148,7 @@ def cross_fit(jobs: Sequence[Job], runtime: Runtime) -> list[Floats]:
         if len(job.folds.test(cell)) and (position, cell) not in done
     ]
     done |= _side_by_side(_predict_cell, jobs, pieces, runtime)
-    predictions = [np.full(job.nuisance.shape, np.nan) for job in jobs]
+    predictions = [np.full(job.shape, np.nan) for job in jobs]
     for (position, cell), fitted in done.items():
         predictions[position][jobs[position].folds.test(cell)] = fitted
     return predictions
@@ -179,7 +184,7 @@ def _linear_batches(jobs: Sequence[Job]) -> list[list[int]]:
     for position, job in enumerate(jobs):
         X = job.nuisance.X
         is_large = len(X) >= job.folds.n_cells * max(X.shape[1], MIN_BATCHED_ROWS)
-        if _is_linear(job) and is_large and X.size and not job.nuisance.scenarios:
+        if _is_linear(job) and is_large and X.size and len(job.shape) == 1:
             batches[id(X), job.folds].append(position)
     return list(batches.values())
 
@@ -215,13 +220,22 @@ def is_featureless(training: Training) -> bool:
 
 def _predict_cell(shared: Shared, piece: Piece) -> Floats:
     (jobs, runtime), (position, cell) = shared, piece
-    nuisance, folds = jobs[position].nuisance, jobs[position].folds
-    stream = deepcopy(jobs[position].streams[cell])  # Dask may run a piece twice
-    training, test = nuisance.training(folds.train(cell), stream, runtime), folds.test(cell)
-    shape = (len(test), *nuisance.shape[1:])
+    job, test = jobs[position], jobs[position].folds.test(cell)
+    if job.then is None:
+        return _predict_rows(job, cell, test, runtime)
+    fitted = _predict_rows(job, cell, np.arange(job.shape[0]), runtime)
+    then = replace(job.then, nuisance=replace(job.then.nuisance, y=fitted))
+    return np.column_stack([fitted[test], _predict_rows(then, cell, test, runtime)])
+
+
+def _predict_rows(job: Job, cell: int, rows: Ints, runtime: Runtime) -> Floats:
+    """Learn from the training rows of a cell, and predict `rows`."""
+    nuisance, stream = job.nuisance, deepcopy(job.streams[cell])  # Dask may run a piece twice
+    training = nuisance.training(job.folds.train(cell), stream, runtime)
+    shape = (len(rows), len(nuisance.scenarios)) if nuisance.scenarios else (len(rows),)
     if is_featureless(training):
         return np.full(shape, np.average(training.y, weights=training.weights))
-    parts = [take_rows(X, test) for X in nuisance.scenarios or [nuisance.X]]
+    parts = [take_rows(X, rows) for X in nuisance.scenarios or [nuisance.X]]
     stacked = parts[0] if len(parts) == 1 else np.asfortranarray(np.vstack(parts))
     values = nuisance.learner.fit_predict(training, stacked)
     if not np.isfinite(values).all():

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 from parity_tests.cases import PENSION, pension, simulated
 from pyimpl import DML, OLS, Data, EstimationWarning, InputError
@@ -16,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyimpl.EstimationWarning")
 DATA = simulated()
 IRM = DML(outcome_learner=Linear(), treatment_learner=Logit())
 PLR = DML(model="plr", outcome_learner=Linear(), treatment_learner=Linear())
+BOTH, INSTRUMENTED = PLR.replace(model="pliv", partial_out="both"), simulated(instrument="z")
 FORESTS = DML(outcome_learner=Forest(n_trees=20), treatment_learner=Forest(n_trees=20))
 
 
@@ -113,6 +117,35 @@ def test_intervals_cover(case):
     assert 0.9 <= np.mean(covered) <= 0.99
 
 
+@pytest.mark.parametrize("partial_out", ["covariates", "instruments", "both"])
+def test_without_splitting_pliv_is_two_stage_least_squares(partial_out):
+    data = simulated(treatment="dose", instrument=["z", "z2"])
+    exogenous = np.column_stack([np.ones(data.n_obs), data.X])
+    Z = np.column_stack([exogenous, data.instruments])
+    W = data.d[:, None] if partial_out == "instruments" else np.column_stack([data.d, exogenous])
+    loadings = np.linalg.pinv(Z @ np.linalg.lstsq(Z, W)[0])
+    beta = loadings @ data.y
+    expected = beta[0], np.linalg.norm(loadings[0] * (data.y - W @ beta))
+    result = PLR.replace(model="pliv", partial_out=partial_out, n_folds=1).fit(data)
+    assert figures(result) == pytest.approx(expected, rel=1e-10)
+    assert ("no intercept" in result.summary()) == (partial_out == "instruments")
+
+
+def test_a_learned_first_stage_finds_an_instrument_that_is_uncorrelated():
+    rng, covered = np.random.default_rng(0), []
+    squares = make_pipeline(PolynomialFeatures(), LinearRegression())
+    dml = PLR.replace(model="pliv", partial_out="both", instrument_learner=squares, n_folds=2)
+    for _ in range(100):
+        x, z, shock, noise = rng.normal(size=(4, 500))
+        d = z**2 + x + shock
+        data = Data.from_arrays(5 + d + x + shock + noise, d, x, instrument=z)
+        result = dml.fit(data, n_jobs=1)
+        covered.append(abs(result.estimate - 1) < 1.96 * result.std_error < 0.15)
+    assert 0.9 <= np.mean(covered) <= 0.99
+    with pytest.warns(EstimationWarning, match="Weak instrument"):
+        PLR.replace(model="pliv").fit(data)
+
+
 def test_joint_intervals_are_wider_and_romano_wolf_is_no_stricter_than_holm():
     data = simulated(treatment=["d", "dose", "w"])
     result = PLR.replace(bootstrap="normal", n_bootstrap=4000).fit(data)
@@ -208,9 +241,10 @@ def test_missing_covariates_go_to_learners_that_take_them():
         IRM.fit(data)
 
 
-def test_a_weak_instrument_is_warned():
+@pytest.mark.parametrize("partial_out", ["covariates", "both"])
+def test_a_weak_instrument_is_warned(partial_out):
     with pytest.warns(EstimationWarning, match="Weak instrument"):
-        PLR.replace(model="pliv").fit(simulated(instrument="w"))
+        PLR.replace(model="pliv", partial_out=partial_out).fit(simulated(instrument="w"))
 
 
 @pytest.mark.parametrize(
@@ -222,6 +256,9 @@ def test_a_weak_instrument_is_warned():
         (PLR, changed(x4=DATA.d), {}, "covariates determine the treatment"),
         (IRM, changed(x4=DATA.d), {}, "covariates determine"),
         (PLR.replace(model="pliv"), DATA, {}, "needs Data.*instrument"),
+        (BOTH.replace(treatment_learner=Logit()), INSTRUMENTED, {}, "as instrument_learner"),
+        (BOTH, INSTRUMENTED, {"predictions": {"first_stage": DATA.y}}, "needs predictions"),
+        (BOTH, changed({"instrument": "z"}, z=DATA.frame.x1), {}, "no use of the instruments"),
         (PLR.replace(model="irm"), DATA, {}, "needs probabilities"),
         (IRM.replace(outcome_learner=Logit()), DATA, {}, "target is not 0/1"),
         (IRM.replace(n_folds=20), simulated(cluster="year"), {}, "12 clusters"),

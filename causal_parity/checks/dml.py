@@ -17,37 +17,34 @@ def dml(trial: Trial[DML, DMLResult]) -> Iterator[Stage]:
     given = trial.given.get("predictions") or {}
     roles = [role for role in trial.estimator.roles(trial.data) if role.name not in given]
     twins = {role.name: twin(role.learner, role.binary) for role in roles}
-    random = [name for name, found in twins.items() if found and not found.exact]
     python = trial.python
     # R cannot run scikit-learn's learners, so it is handed their predictions.
-    handed = {name: python.predictions[name] for name, found in twins.items() if found is None}
+    untwinned = {role.family for role in roles if twins[role.name] is None}
+    handed = {
+        role.name: python.predictions[role.name] for role in roles if role.family in untwinned
+    }
+    inexact = {role.family for role in roles if (found := twins[role.name]) and not found.exact}
+    random = [role.name for role in roles if role.family in inexact - untwinned]
     r = trial.report_r(predictions={**given, **handed}) if handed else trial.r
 
     yield exact("rows", python.n_obs, r.r_output["n_obs"])
     yield exact("folds", [f.cells for f in python.folds], [f.cells for f in r.folds])
     yield exact("training rows", _training_digests(python), r.r_output["training_digests"].T)
     for role in roles:
-        # DoubleML does not return the predictions of several instruments.
         ours, theirs = python.predictions[role.name], r.predictions[role.name]
         follows_random = role.target == "adjusted_outcome" and random
-        if role.name not in [*random, *handed] and not follows_random and np.isfinite(theirs).any():
+        if role.name not in [*random, *handed] and not follows_random:
             spread = float(role.nuisance(trial.data).y.std())
             yield exact(f"predictions of {role.name}", ours, theirs, scale=spread)
     if not random:
         yield from _inference(python, r, GIVEN if handed or given else "exact")
         return
 
-    if all(np.isfinite(values).any() for values in r.predictions.values()):
-        yield from _inference(trial.fit_python(predictions=r.predictions), r, GIVEN)
-    else:
-        yield from _inference(python, trial.fit_r(predictions=python.predictions), GIVEN)
+    yield from _inference(trial.fit_python(predictions=r.predictions), r, GIVEN)
 
     def figures(result: DMLResult) -> dict[str, Figure]:
         errors = {f"error of {name}": result.nuisance_error[name] for name in random}
-        known = {
-            name: Figure(e, e, 0.01) for name, e in errors.items() if "instrument_" not in name
-        }
-        return known | effect_figures(result)
+        return {name: Figure(e, e, 0.01) for name, e in errors.items()} | effect_figures(result)
 
     def refit(reseeded: DML) -> tuple[DMLResult, DMLResult]:
         ours = trial.fit_python(reseeded)

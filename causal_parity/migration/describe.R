@@ -84,7 +84,6 @@ describe_doubleml <- function(model, predictions) {
   data <- model$data
   private <- model$.__enclos_env__$private
   if (!is.character(model$score)) stop("The score is a function of the script's own.")
-  if (isTRUE(model$partialZ)) stop("partialZ = TRUE has no counterpart.")
   if (private$fold_specific_params) stop("The learners have other settings in each fold.")
   if (data$n_treat > 1 && !data$use_other_treat_as_covariate) {
     stop("use_other_treat_as_covariate = FALSE has no counterpart. Fit each treatment alone.")
@@ -115,7 +114,8 @@ describe_doubleml <- function(model, predictions) {
     stop("A fold is not trained on all the other rows.")
   }
   options <- c(
-    "n_folds", "n_rep", "dml_procedure", "apply_cross_fitting", "score", "trimming_threshold"
+    "n_folds", "n_rep", "dml_procedure", "apply_cross_fitting", "score", "trimming_threshold",
+    "partialX", "partialZ"
   )
   values <- c(mget(intersect(options, names(model)), model), model$subgroups)
   if (private$is_cluster_data) values$n_folds <- private$n_folds_per_cluster

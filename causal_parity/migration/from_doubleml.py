@@ -28,14 +28,17 @@ def translate(record: Record) -> Translation:
     if model is None:
         raise InputError(f"The model {facts['class'][0]} has no counterpart.")
     table = (*doubleml.ARGUMENTS[model], *doubleml.SUBGROUPS)
-    options: dict[str, Any] = {"model": model} | from_r(table, settings(facts["settings"]))
+    chosen = settings(facts["settings"])
+    options: dict[str, Any] = {"model": model} | from_r(table, chosen)
+    if chosen.get("partialZ"):
+        options["partial_out"] = "both" if chosen["partialX"] else "instruments"
     in_r = {
         target: facts["learners"][slot]
-        for target, slot in doubleml.LEARNERS[model].items()
+        for target, slot in doubleml.learner_slots(DML(**options)).items()
         if slot in facts["learners"]
     }
     learners = {
-        f"{target}_learner": from_mlr3.learner(theirs["key"][0], settings(theirs["settings"]))
+        _option(target): from_mlr3.learner(theirs["key"][0], settings(theirs["settings"]))
         for target, theirs in in_r.items()
     }
     data, notes = _data(record, list(learners.values()))
@@ -43,7 +46,7 @@ def translate(record: Record) -> Translation:
     for role in estimator.roles(data):
         if role.binary and in_r[role.target]["key"][0].startswith("regr."):
             regression = role.learner.replace(task="regression")
-            estimator = estimator.replace(**{f"{role.target}_learner": regression})
+            estimator = estimator.replace(**{_option(role.target): regression})
 
     folds = doubleml.read_folds(facts["cells"], estimator, data)
     # Only the lasso's inner folds follow R's stream, from where `$fit()` found it.
@@ -82,6 +85,10 @@ def translate(record: Record) -> Translation:
         predictions=predictions,
         notes=notes,
     )
+
+
+def _option(target: str) -> str:
+    return "instrument_learner" if target == "first_stage" else f"{target}_learner"
 
 
 def _data(record: Record, learners: list[Learner]) -> tuple[Data, tuple[str, ...]]:

@@ -41,6 +41,7 @@ class DML(Estimator[DMLResult]):
     clip: Clip = 0.01
     pool_arms: bool = False  # one outcome model, with the arm as a covariate
     score: Literal["partialling_out", "iv_type"] = "partialling_out"
+    partial_out: Literal["covariates", "instruments", "both"] = "covariates"
     procedure: Procedure = "dml2"
     cross_fit: bool = True
     stratify: bool = False
@@ -87,7 +88,7 @@ class DML(Estimator[DMLResult]):
             if name == self.propensity_nuisance and ((values < 0) | (values > 1)).any():
                 raise InputError(f"{what} must be probabilities, from 0 to 1.")
             for other in planned.values():
-                if other.target == planned[name].target and other.name not in predictions:
+                if other.family == planned[name].family and other.name not in predictions:
                     raise InputError(f"{what} needs predictions[{other.name!r}] beside it.")
             arrays[name] = values.astype(np.float64).reshape(shape)
         return arrays
@@ -109,6 +110,10 @@ class DML(Estimator[DMLResult]):
             ),
             'score="iv_type" needs model="plr" or "pliv"': (
                 self.score == "iv_type" and self.propensity_nuisance
+            ),
+            'partial_out needs model="pliv" with its default score': (
+                self.partial_out != "covariates"
+                and (self.model != "pliv" or self.score == "iv_type")
             ),
             'pool_arms needs model="irm" or "iivm": the others have one outcome model anyway': (
                 self.pool_arms and not self.propensity_nuisance
@@ -165,6 +170,12 @@ class DML(Estimator[DMLResult]):
                     f"{role.learner!r} cannot learn {role.name}: this model needs probabilities. "
                     "Use a classifier, such as Logit() or Forest()."
                 )
+            if role.projects and role.binary:
+                raise InputError(
+                    f'With partial_out="both", {role.learner!r} would have to learn the first '
+                    "stage's fitted values. Make treatment_learner a regression, and pass this "
+                    "one as instrument_learner."
+                )
 
     def _check_instruments(self, data: Data) -> None:
         names = data.instrument_names
@@ -172,7 +183,7 @@ class DML(Estimator[DMLResult]):
             raise InputError(f"model={self.model!r} needs Data(..., instrument=...).")
         if len(names) > 1 and (self.model == "iivm" or self.score == "iv_type"):
             raise InputError('Several instruments need model="pliv" with its default score.')
-        if len(names) > 1 and not self.cross_fit:
+        if len(names) > 1 and not self.cross_fit and self.partial_out == "covariates":
             raise InputError("Several instruments need cross_fit=True.")
         for name, z in zip(names, data.instruments.T, strict=True):
             if z.min() == z.max():

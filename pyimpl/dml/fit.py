@@ -1,5 +1,6 @@
 """The steps of a `DML` fit: split, predict, score, solve."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,29 +80,38 @@ def _predict(
     planned, fitted = dml.roles(data), dml.given_predictions(data, given)
     cases = list(np.ndindex(dml.n_repeats, len(data.treatment_names)))
     n_cells = splits[0].n_cells if dml.cross_fit else 1
-    streams = {(r, j, role.name): stream.spawn(n_cells) for r, j in cases for role in planned}
+    streams = {
+        (r, j, role.name): _streams(role, n_cells, stream) for r, j in cases for role in planned
+    }
 
-    def job(role: Role, r: int, j: int) -> Job:
-        first_estimate = 0.0
+    def job(roles: list[Role], r: int, j: int) -> Job:
+        role, first_estimate = roles[0], 0.0
         if role.target == "adjusted_outcome":
             score = _score(dml, data, splits[r], fitted, r, j)
             first_estimate = inference.solve_linear_score(*score)[0]
         nuisance = role.nuisance(data, j, first_estimate)
         nuisance = nuisance.pooled(arms(data)) if role.pooled else nuisance
-        return Job(nuisance, splits[r], streams[r, j, role.name])
+        then = job(roles[1:], r, j) if role.target == "first_stage" and roles[1:] else None
+        return Job(nuisance, splits[r], streams[r, j, role.name], then)
 
-    wanted = [role for role in planned if role.name not in fitted]
-    pooled = [role for role in wanted if role.pooled]
-    learned = [role for role in wanted if not role.pooled or role is pooled[0]]
-    for needs_estimate in (False, True):
-        stage = [role for role in learned if (role.target == "adjusted_outcome") == needs_estimate]
-        columns = iter(cross_fit([job(role, *case) for role in stage for case in cases], runtime))
-        for role in stage:
-            stacked = np.array([next(columns) for _ in cases]).T
-            for served in pooled if role.pooled else [role]:
-                values = stacked[served.arm] if role.pooled else stacked
-                fitted[served.name] = values.reshape(data.n_obs, dml.n_repeats, -1)
+    by_job = defaultdict(list)
+    for role in planned:
+        if role.name not in fitted:
+            by_job[role.family if role.pooled or role.projects else role.name].append(role)
+    last = [by_job.pop("adjusted_outcome")] if "adjusted_outcome" in by_job else []
+    for stage in (list(by_job.values()), last):
+        columns = iter(cross_fit([job(roles, *case) for roles in stage for case in cases], runtime))
+        for roles in stage:
+            stacked = np.array([next(columns) for _ in cases]).T.reshape(-1, data.n_obs, len(cases))
+            for k, role in enumerate(roles):
+                values = stacked[role.arm if role.pooled else k]
+                fitted[role.name] = values.reshape(data.n_obs, dml.n_repeats, -1)
     return {role.name: fitted[role.name] for role in planned}
+
+
+def _streams(role: Role, n_cells: int, stream: RStream) -> list[RStream]:
+    """R seeds each fold apart when each has a target of its own."""
+    return [stream.spawn(1)[0] for _ in range(n_cells)] if role.projects else stream.spawn(n_cells)
 
 
 def _scored_rows(dml: "DML", split: Folds) -> Any:

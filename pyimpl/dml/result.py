@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 
 EXTREME_PROPENSITY = 0.01
 WEAK_INSTRUMENT_F = 10
+NO_COVARIATE_EFFECT = (
+    'partial_out="instruments" assumes that the outcome has no intercept, and that the covariates '
+    'move it only through the treatment. "both" assumes neither.'
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -56,11 +60,9 @@ class DMLResult(Result):
             **fields,
         )
         clipped = f"{result.n_clipped:,} row(s) had a propensity clipped at {estimator.clip:g}."
-        return replace(
-            result,
-            notes=(clipped,) if result.n_clipped else (),
-            cautions=result.cautions + result._doubts(),
-        )
+        notes = [clipped] if result.n_clipped else []
+        notes += [NO_COVARIATE_EFFECT] if estimator.partial_out == "instruments" else []
+        return replace(result, notes=tuple(notes), cautions=result.cautions + result._doubts())
 
     @property
     def estimand(self) -> str:
@@ -191,7 +193,8 @@ class DMLResult(Result):
             strength = (
                 np.nanmean(a, axis=0) ** 2 / np.nanvar(a, axis=0) * np.isfinite(a).sum(axis=0)
             )
-            if (first_stage := strength.min() / len(data.instrument_names)) < WEAK_INSTRUMENT_F:
+            n_instruments = len(data.instrument_names) if dml.partial_out == "covariates" else 1
+            if (first_stage := strength.min() / n_instruments) < WEAK_INSTRUMENT_F:
                 doubts.append(
                     f"Weak instrument: the first stage's F is about {first_stage:.2g}, so the "
                     "interval may be far too narrow."

@@ -1,6 +1,6 @@
 """The nuisance functions that each model needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -15,15 +15,16 @@ from pyimpl.options import IMPUTED_ARMS
 if TYPE_CHECKING:
     from pyimpl.dml.estimator import DML
 
-Target = Literal["outcome", "treatment", "instrument", "adjusted_outcome"]
+Target = Literal["outcome", "treatment", "instrument", "adjusted_outcome", "first_stage"]
 
 
 @dataclass(frozen=True)
 class Role:
     """The mean of `target` given the covariates, in one `arm` if that is given.
 
-    The adjusted outcome is y − θ₀d, for a first estimate θ₀. Roles that are `pooled` share one
-    model, which learns from both arms.
+    The adjusted outcome is y − θ₀d, for a first estimate θ₀. The first stage is the treatment
+    given the instruments too, and a role that `projects` it learns from its fitted values. Roles
+    that are `pooled` share one model, which learns from both arms.
     """
 
     name: str
@@ -33,10 +34,18 @@ class Role:
     arm: int | None = None
     instrument: int = 0
     pooled: bool = False
+    projects: bool = False
+
+    @property
+    def family(self) -> Target:
+        """Roles of one family are all learned, or all given by the caller."""
+        return "first_stage" if self.projects else self.target
 
     def nuisance(self, data: Data, treatment: int = 0, first_estimate: float = 0.0) -> Nuisance:
         """The learning problem for one treatment, to which any others are covariates."""
         d, others = data.treatments[:, treatment], np.delete(data.treatments, treatment, axis=1)
+        if self.target == "first_stage":
+            others = np.hstack([data.instruments, others])
         return Nuisance(
             name=self.name,
             learner=self.learner,
@@ -52,7 +61,7 @@ class Role:
         match self.target:
             case "outcome":
                 return data.y
-            case "treatment":
+            case "treatment" | "first_stage":
                 return d
             case "instrument":
                 return data.instruments[:, self.instrument]
@@ -69,10 +78,12 @@ def roles(dml: "DML", data: Data) -> list[Role]:
 
     A learner that can do either classifies a 0/1 target wherever R's DoubleML takes a classifier.
     """
+    instrument_learner = _first(dml.instrument_learner, dml.treatment_learner)
     learners: dict[Target, LearnerLike] = {
         "outcome": dml.outcome_learner,
         "treatment": dml.treatment_learner,
-        "instrument": _first(dml.instrument_learner, dml.treatment_learner),
+        "instrument": instrument_learner,
+        "first_stage": instrument_learner,
         "adjusted_outcome": _first(dml.adjusted_outcome_learner, dml.outcome_learner),
     }
 
@@ -91,6 +102,10 @@ def roles(dml: "DML", data: Data) -> list[Role]:
             return [role("outcome"), role("treatment", is_binary(data.treatments)), *adjusted]
         case "irm":
             return [role("treatment", True), *outcomes]
+        case "pliv" if dml.partial_out == "instruments":
+            return [role("first_stage")]
+        case "pliv" if dml.partial_out == "both":
+            return [role("outcome"), role("first_stage"), replace(role("treatment"), projects=True)]
         case "pliv":
             instruments = [role("instrument", k=k) for k in range(len(data.instrument_names))]
             return [role("outcome"), role("treatment"), *instruments, *adjusted]

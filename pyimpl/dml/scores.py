@@ -46,9 +46,18 @@ def partially_linear(
     y: Floats, d: Floats, Z: Floats, fitted: Predictions, weights: Floats | None
 ) -> Score:
     """PLR, and PLIV if `Z` has columns. With an adjusted outcome it is of the IV type."""
+    if "outcome" not in fitted:  # nothing is taken out of y and d
+        return -fitted["first_stage"] * d, fitted["first_stage"] * y
     u, v = y - fitted["outcome"], _residual(d, fitted["treatment"], "the treatment")
     if Z.shape[1] == 0:
         s = v
+    elif "first_stage" in fitted:
+        s = fitted["first_stage"] - fitted["treatment"]
+        if s.std() <= 1e-7 * d.std():
+            raise InputError(
+                "The first stage makes no use of the instruments, so the effect is not identified. "
+                "Use stronger instruments, or a learner that shrinks less."
+            )
     elif Z.shape[1] == 1:
         s = _residual(Z[:, 0], fitted["instrument"], "the instrument")
     else:

@@ -27,6 +27,12 @@ LEARNERS = {
     },
     "iivm": {"outcome": "ml_g", "instrument": "ml_m", "treatment": "ml_r"},
 }
+# PLIV's partialX and partialZ, and its learners where partialZ changes them.
+PARTIAL_OUT = {"covariates": (True, False), "instruments": (False, True), "both": (True, True)}
+_PARTIAL_Z_LEARNERS = {
+    "instruments": {"first_stage": "ml_r"},
+    "both": {"outcome": "ml_l", "first_stage": "ml_m", "treatment": "ml_r"},
+}
 _SPLITTING = (
     Argument("n_folds", "n_folds"),
     Argument("n_rep", "n_repeats"),
@@ -74,6 +80,8 @@ def dml(
     parts = _Parts({"y": data.y, "d": d, "X": data.X}, to_r(ARGUMENTS[estimator.model], estimator))
     if estimator.n_folds == 1:
         parts.settings["apply_cross_fitting"] = False
+    if estimator.model == "pliv":
+        parts.settings["partialX"], parts.settings["partialZ"] = PARTIAL_OUT[estimator.partial_out]
     if estimator.model == "iivm":
         parts.settings["subgroups"] = to_r(SUBGROUPS, estimator)
     _add_folds(parts, estimator, data, folds)
@@ -109,8 +117,6 @@ def dml(
 
 def _add_folds(parts: _Parts, estimator: DML, data: Data, folds: Any) -> None:
     if folds is not None:
-        if data.cluster_names:
-            raise InputError("R's DoubleML cannot be given folds for clustered data.")
         splits = estimator.given_folds(data, folds)
         parts.arrays["folds"] = np.column_stack([split.cells for split in splits])
     elif estimator.stratify:
@@ -120,14 +126,17 @@ def _add_folds(parts: _Parts, estimator: DML, data: Data, folds: Any) -> None:
     else:
         return
     parts.settings["draw_sample_splitting"] = False
-    splits_code = f"as_splits(folds, {literal(estimator.cross_fit)})"
-    parts.before_fit.append(f"model$set_sample_splitting({splits_code})")
+    parts.before_fit.append(
+        f"set_cluster_folds(model, folds, cluster, {estimator.n_folds})"
+        if data.cluster_names
+        else f"model$set_sample_splitting(as_splits(folds, {literal(estimator.cross_fit)}))"
+    )
 
 
 def _add_learners(parts: _Parts, estimator: DML, data: Data, predictions: Any) -> None:
     given = estimator.given_predictions(data, predictions)
     for role in estimator.roles(data):
-        slot = LEARNERS[estimator.model][role.target]
+        slot = learner_slots(estimator)[role.target]
         if role.name in given:
             # Outside a propensity, a look-up can pose as a regression whatever the learner was.
             is_probability = estimator.model in ("irm", "iivm") and role.target != "outcome"
@@ -149,6 +158,9 @@ def _add_learners(parts: _Parts, estimator: DML, data: Data, predictions: Any) -
         if role.pooled:
             arms = "instrument" if data.instrument_names else "d"
             parts.learners[slot] = Code(f"pooled({learner.code}, {arms}[, 1], {weights})")
+        elif data.weights is not None and role.target == "adjusted_outcome":
+            target = "function(rows) model$adjusted_outcome[rows]"
+            parts.learners[slot] = Code(f"adapted({learner.code}, FALSE, weights, {target})")
         elif data.weights is not None or (role.binary and regression_only):
             binary = literal(role.binary and not regression_only)
             parts.learners[slot] = Code(f"adapted({learner.code}, {binary}, {weights})")
@@ -158,12 +170,11 @@ def _add_learners(parts: _Parts, estimator: DML, data: Data, predictions: Any) -
 
 def _model_class(parts: _Parts, estimator: DML, data: Data) -> Code:
     name, factors = f"DoubleML::{CLASSES[estimator.model]}", []
+    if len(data.instrument_names) > 1 and estimator.partial_out == "covariates":
+        name = f"with_instruments({name}, {'NULL' if data.weights is None else 'weights'})"
     if data.weights is not None:
-        if estimator.score == "iv_type" or len(data.instrument_names) > 1:
-            raise InputError(
-                "R's DoubleML cannot weight the first step of the IV-type score, or that of "
-                "several instruments. Fit this model natively."
-            )
+        if estimator.score == "iv_type":
+            name = f"with_weighted_start({name}, weights)"
         parts.arrays["weights"] = data.weights
         factors.append("weights")
     if estimator.convention == "python" and estimator.estimand != "ATE":
@@ -171,9 +182,14 @@ def _model_class(parts: _Parts, estimator: DML, data: Data) -> Code:
     return Code(f"reweighted({name}, function(smpls) {' * '.join(factors)})" if factors else name)
 
 
+def learner_slots(estimator: DML) -> dict[str, str]:
+    """DoubleML's name for the learner of each target."""
+    return _PARTIAL_Z_LEARNERS.get(estimator.partial_out, LEARNERS[estimator.model])
+
+
 def nuisance_name(role: Role, estimator: DML, data: Data) -> str:
     """DoubleML's name for the predictions of a nuisance."""
-    slot = LEARNERS[estimator.model][role.target]
+    slot = learner_slots(estimator)[role.target]
     if role.arm is not None:
         return f"{slot}{1 - role.arm if estimator.estimand == 'ATC' else role.arm}"
     if role.target == "instrument" and len(data.instrument_names) > 1:

@@ -13,11 +13,13 @@ hand_over <- function(model, nuisance, predictions) {
 }
 
 # A learner that sees the weights, or a classifier where DoubleML takes only a regression.
-adapted <- function(learner, binary, weights = NULL) {
+# `other_target(rows)` replaces what DoubleML asks it to learn.
+adapted <- function(learner, binary, weights = NULL, other_target = NULL) {
   classifies <- learner$task_type == "classif"
   custom_learner(binary, function(task) {
     rows <- task$data()
     target <- task$target_names
+    if (!is.null(other_target)) rows[[target]] <- other_target(task$row_ids)
     if (classifies) rows[[target]] <- factor(rows[[target]], c(0, 1))
     if (!is.null(weights)) rows$weight <- weights[task$row_ids]
     task <- if (classifies) mlr3::as_task_classif(rows, target = target, positive = "1")
@@ -61,6 +63,39 @@ reweighted <- function(parent, factor) {
   ))
 }
 
+# PLIV that keeps the predictions of several instruments, and can weight their combination.
+with_instruments <- function(parent, weights) {
+  R6::R6Class("WithInstruments", inherit = parent, private = list(
+    nuisance_est = function(smpls, ...) {
+      score <- super$nuisance_est(smpls, ...)
+      fitted <- score$preds
+      score$preds[paste0("ml_m_", self$data$z_cols)] <- asplit(fitted$ml_m, 2)
+      if (is.null(weights)) return(score)
+      v <- d[, private$i_treat] - fitted$ml_r
+      s <- lm.wfit(cbind(1, instrument - fitted$ml_m), v, weights)$fitted.values
+      replace(score, c("psi_a", "psi_b"), list(-s * v, s * (y - fitted$ml_l)))
+    }
+  ))
+}
+
+# The IV-type score with a weighted first estimate, from a pass with the partialling-out score.
+with_weighted_start <- function(parent, weights) {
+  R6::R6Class("WithWeightedStart", inherit = parent, public = list(adjusted_outcome = NULL),
+    private = list(nuisance_est = function(smpls, ...) {
+      state <- mget(c("score_", "learner_"), private)
+      seed <- .Random.seed
+      private$score_ <- "partialling out"
+      private$learner_$ml_g <- NULL
+      first <- super$nuisance_est(smpls, ...)
+      theta <- -sum(weights * first$psi_b, na.rm = TRUE) / sum(weights * first$psi_a, na.rm = TRUE)
+      self$adjusted_outcome <- y - theta * d[, private$i_treat]
+      list2env(state, private)
+      assign(".Random.seed", seed, globalenv())
+      super$nuisance_est(smpls, ...)
+    })
+  )
+}
+
 # Undoes the ATT's division by each fold's treated share, and divides by that of all rows.
 pooled_share <- function(smpls) {
   factor <- rep(NA, length(y))
@@ -79,6 +114,23 @@ as_splits <- function(labels, cross_fit) {
     cells <- if (cross_fit) seq_along(test) else 1
     train <- lapply(cells, function(k) if (length(test) == 1) test[[1]] else unlist(test[-k]))
     list(train_ids = train, test_ids = test[cells])
+  })
+}
+
+# `set_sample_splitting` refuses clusters. `cells` numbers each row's cell from 0, by repeat.
+set_cluster_folds <- function(model, cells, cluster, n_folds) {
+  state <- model$.__enclos_env__$private
+  ways <- seq_len(ncol(cluster))
+  grid <- as.matrix(expand.grid(lapply(ways, function(way) seq_len(n_folds))))
+  # `members(chosen)` is given which clusters of each row are on that side of a cell's split.
+  splits <- function(members) apply(cells, 2, function(cell) {
+    labels <- grid[cell + 1, , drop = FALSE]
+    held <- lapply(seq_len(nrow(grid)), function(k) sweep(labels, 2, grid[k, ], "=="))
+    list(train_ids = lapply(held, function(one) members(!one)), test_ids = lapply(held, members))
+  })
+  state$smpls_ <- splits(function(chosen) which(rowSums(!chosen) == 0))
+  state$smpls_cluster_ <- splits(function(chosen) {
+    lapply(ways, function(way) unique(cluster[chosen[, way], way]))
   })
 }
 

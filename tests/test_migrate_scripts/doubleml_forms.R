@@ -33,6 +33,12 @@ suppressMessages(several$fit())
 instruments <- DoubleMLPLIV$new(roles("dose", c("x2", "kind"), z_cols = c("z1", "z2")),
                                 forest, forest, forest, n_folds = 2)
 instruments$fit()
+partial_z <- DoubleMLPLIV$new(roles("dose", z_cols = "z1"), ml_r = linear, partialX = FALSE,
+                              partialZ = TRUE, n_folds = 2)
+partial_z$fit()
+partial_xz <- DoubleMLPLIV$new(roles("dose", z_cols = c("z1", "z2")), linear, linear, lasso,
+                               partialZ = TRUE, n_folds = 2)
+partial_xz$fit()
 
 # The lasso's inner folds come from the state at $fit(), and the outer ones from that at $new().
 one_way <- DoubleMLPLR$new(roles(cluster_cols = "firm", class = DoubleMLClusterData), lasso, linear,
