@@ -84,8 +84,6 @@ def contest(name, label, data):
     estimator, package, code = TWINS[name]
     inputs = {"y": data.y, "d": data.d, "X": data.X}
     theirs = r_seconds(PREPARE + code, inputs, [package])
-    if theirs < 1:  # the first call also loads R's functions
-        theirs = r_seconds(PREPARE + code, inputs, [package], repeats=3)
     ours = seconds(lambda: estimator.fit(data, n_jobs=THREADS))
     return race(f"{name}, {label}", package, theirs, ours)
 

@@ -57,7 +57,8 @@ def speed():
         data = sample(code)
         rbridge.stop()
         r_before = r_peak()
-        theirs = r_seconds(BARTC, {"y": data.y, "d": data.d, "X": data.X}, ["bartCause"])
+        arrays = {"y": data.y, "d": data.d, "X": data.X}
+        theirs = rbridge.evaluate(f"{BARTC}\nNULL", arrays, ["bartCause"]).seconds  # once: the peak
         r_after = r_peak()
         rbridge.stop()
         ours = seconds(lambda data=data: BART().fit(data, n_jobs=THREADS), repeats=2)

@@ -126,7 +126,7 @@ def readers(csv, large, folder):
     ]
     rds = folder / "large.rds"
     r_script(f"d$state <- rep_len(state.name, nrow(d)); saveRDS(d, {literal(str(rds))})", csv, 1)
-    theirs = r_seconds(f"readRDS({literal(str(rds))})", {}, [], 3)
+    theirs = r_seconds(f"readRDS({literal(str(rds))})", {}, [])
     ours = seconds(partial(read, rds, [*large, "state"]))
     return [*rows, race("RDS, with a column of text", "R's readRDS", theirs, ours, None)]
 

@@ -9,8 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
-import rbridge
-from benchmarks.harness import THREADS, duration, in_new_process, publish, race, seconds
+from benchmarks.harness import THREADS, duration, in_new_process, publish, r_reply, race, seconds
 from parity_tests.cases import pension
 from pyimpl import DML, Data
 from pyimpl.learners import Boosting, Lasso, Linear, Logit
@@ -47,7 +46,9 @@ def simulated(n_rows: int, n_columns: int) -> Data:
 
 def cases() -> list[tuple[str, Data, int]]:
     """Each with its number of folds."""
-    return [("401(k), 5 folds", pension(), 5), ("100,000 x 50, 2 folds", simulated(100_000, 50), 2)]
+    large = simulated(100_000, 50)
+    sizes = [("401(k)", pension(), 5), ("100,000 x 50", large, 2), ("100,000 x 50", large, 5)]
+    return [(f"{name}, {n_folds} folds", data, n_folds) for name, data, n_folds in sizes]
 
 
 def exact(name: str, outcome: Linear | Lasso, treatment: Logit | Lasso, target: float) -> None:
@@ -57,23 +58,23 @@ def exact(name: str, outcome: Linear | Lasso, treatment: Logit | Lasso, target: 
         dml = DML(outcome_learner=outcome, treatment_learner=treatment, n_folds=n_folds)
         ours = seconds(lambda dml=dml, data=data: dml.fit(data, n_jobs=1), repeats=3)
         call = prepare(dml, data, n_jobs=1)
-        replies = [rbridge.evaluate(call.code, call.arrays, call.packages) for _ in range(3)]
-        row = race(work, "DoubleML", min(reply.seconds for reply in replies), ours, target)
-        gap = dml.fit(data).estimate / call.read(replies[0].value).estimate - 1
+        reply = r_reply(call.code, call.arrays, call.packages)
+        row = race(work, "DoubleML", reply.seconds, ours, target)
+        gap = dml.fit(data).estimate / call.read(reply.value).estimate - 1
         rows.append(row | {"Relative gap in the estimate": f"{abs(gap):.0e}"})
     publish("dml", name, rows)
 
 
 def boosting() -> None:
     rows = []
-    for (work, data, n_folds), resolution in zip(cases(), (3, 2), strict=True):
+    for (work, data, n_folds), resolution in zip(cases(), (3, 2, 2), strict=True):
         dml = DML(outcome_learner=Boosting(), treatment_learner=Boosting(), n_folds=n_folds)
         started = perf_counter()
         errors = dml.fit(data, n_jobs=THREADS).nuisance_error
         ours = perf_counter() - started
         code = TUNED.format(threads=THREADS, n_folds=n_folds, resolution=resolution)
         packages = ["DoubleML", "mlr3learners", "mlr3tuning", "xgboost"]
-        reply = rbridge.evaluate(code, {"X": data.X, "y": data.y, "d": data.d}, packages)
+        reply = r_reply(code, {"X": data.X, "y": data.y, "d": data.d}, packages)
         row = race(work, f"{resolution} x {resolution} grid", reply.seconds, ours, 3)
         ratios = [errors[name] for name in ("outcome_0", "outcome_1", "treatment")] / reply.value
         rows.append(row | {"Our error over the peer's": ", ".join(f"{x:.3f}" for x in ratios)})

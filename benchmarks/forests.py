@@ -6,8 +6,7 @@ import warnings
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-import rbridge
-from benchmarks.harness import THREADS, duration, in_new_process, publish, race, seconds
+from benchmarks.harness import THREADS, duration, in_new_process, publish, r_reply, race, seconds
 from pyimpl import DML, Data, datasets
 from pyimpl.learners import Forest, Tree
 from rbridge.call import prepare
@@ -36,7 +35,7 @@ def irm(learner, **options):
 def fit_in_r(estimator, data):
     """R's result, and its seconds without loading packages or moving data."""
     call = prepare(estimator, data, n_jobs=THREADS)
-    reply = rbridge.evaluate(call.code, call.arrays, call.packages)
+    reply = r_reply(call.code, call.arrays, call.packages)
     return call.read(reply.value), reply.seconds
 
 

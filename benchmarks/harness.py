@@ -18,6 +18,7 @@ from typing import Any
 import rbridge
 
 THREADS = 2
+LONG_RUN = 30  # seconds
 MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the units of ru_maxrss
 PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 
@@ -33,14 +34,20 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def r_seconds(
-    code: str, arrays: Mapping[str, Any], packages: Sequence[str], repeats: int = 1
-) -> float:
-    """The best time of `code` inside R, without loading packages or moving data."""
+def r_reply(code: str, arrays: Mapping[str, Any], packages: Sequence[str]) -> Any:
+    """The quickest of three runs, since R's first also loads code. A long run is not repeated.
+
+    Its `seconds` leave out loading packages and moving data.
+    """
     with warnings.catch_warnings(action="ignore"):
-        return min(
-            rbridge.evaluate(f"{code}\nNULL", arrays, packages).seconds for _ in range(repeats)
-        )
+        replies = [rbridge.evaluate(code, arrays, packages)]
+        if replies[0].seconds < LONG_RUN:
+            replies += [rbridge.evaluate(code, arrays, packages) for _ in range(2)]
+    return min(replies, key=lambda reply: reply.seconds)
+
+
+def r_seconds(code: str, arrays: Mapping[str, Any], packages: Sequence[str]) -> float:
+    return r_reply(f"{code}\nNULL", arrays, packages).seconds
 
 
 def in_new_process(setup: str, work: str, *, cold: bool = False, **env: str) -> tuple[float, float]:

@@ -22,10 +22,7 @@ from pyimpl.dml.solve import combine
 from pyimpl.learners import Boosting, Forest
 
 N_REPEATS, N_FOLDS = 20, 4
-LEARNERS = {
-    "Forest": Forest(n_trees=100),
-    "Boosting": Boosting(max_depth=3, n_folds=3, undersmooth=False),
-}
+LEARNERS = {"Forest": Forest(), "Boosting": Boosting()}
 PATHS = {"Python": DML.fit, "R": rbridge.fit}
 # The data, the estimand, and the printed estimate and standard error by learner.
 PANELS = {

@@ -13,10 +13,10 @@ from pyimpl.data import Data
 from pyimpl.diagnostics import implied
 from pyimpl.errors import InputError
 from pyimpl.estimator import Estimator, Feature
-from pyimpl.learners.descent import Quadratic, update
+from pyimpl.learners.descent import Quadratic, sweep
 from pyimpl.options import Positive
 from pyimpl.result import Result
-from pyimpl.runtime import Runtime, kernel
+from pyimpl.runtime import Runtime
 
 # The iteration of R's hdm, which decides the borderline covariates.
 N_STARTING_COLUMNS = 5
@@ -165,11 +165,9 @@ class _Lasso:
         return Quadratic(self.gram, np.empty(0), curvature, scores - self.gram @ beta, beta)
 
 
-@kernel
 def _shoot(problem: Quadratic, penalties: Floats) -> None:
+    order, no_ridge, changes = np.arange(len(penalties)), *np.zeros((2, len(penalties)))
     for _ in range(MAX_SWEEPS):
-        moved = 0.0
-        for k in range(len(penalties)):
-            moved += abs(update(problem, k, penalties[k], 0.0))
-        if moved < TOLERANCE:
+        sweep(problem, order, penalties, no_ridge, changes)
+        if np.abs(changes).sum() < TOLERANCE:
             break

@@ -52,14 +52,17 @@ def test_it_solves_the_weighted_elastic_net(mix, n_columns):
     assert ours.slopes == pytest.approx(theirs.coef_, abs=2e-3)
 
 
-def test_it_solves_the_penalised_logit():
-    X, y = draw(sparse, 500, 8, binary=True)
+@pytest.mark.parametrize("n_columns", [8, 201])
+def test_it_solves_the_penalised_logit(n_columns):
+    X, y = draw(sparse, 500, n_columns, binary=True)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
-    model = fit(Lasso(penalty=0.02), X, y, binary=True)
+    # A point of the path: between two, a column may enter, and interpolation is not exact.
+    penalty = np.abs(X.T @ y).max() / 500 * 1e-4 ** (27 / 99)
+    model = fit(Lasso(penalty=penalty), X, y, binary=True)
     gradient, kept = X.T @ (y - model.predict(X)) / 500, model.slopes != 0
-    assert 3 <= kept.sum() < 8
-    assert gradient[kept] == pytest.approx(0.02 * np.sign(model.slopes[kept]), abs=1e-4)
-    assert np.abs(gradient[~kept]).max() < 0.02
+    assert 3 <= kept.sum() < n_columns
+    assert gradient[kept] == pytest.approx(penalty * np.sign(model.slopes[kept]), abs=1e-4)
+    assert np.abs(gradient[~kept]).max() < penalty
 
 
 @pytest.mark.parametrize(("binary", "bound"), [(False, 0.06), (True, 0.25)])

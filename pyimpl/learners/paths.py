@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from pyimpl.arrays import Bools, Floats
-from pyimpl.learners.descent import MAX_SWEEPS, Quadratic, descend, dot, summation
+from pyimpl.learners.descent import MAX_SWEEPS, Quadratic, descend, dot, subtract_four, summation
+from pyimpl.machine import inner_kernel
 from pyimpl.runtime import kernel
 
 TOLERANCE = 1e-7
@@ -31,15 +32,17 @@ def gaussian_path(
     correlations = gradient.copy()
     eligible = np.full(len(beta), not len(weights))  # with cross-products, screening saves nothing
     active = np.full(len(beta), -1)
-    explained, is_warm = 0.0, False
+    explained, is_warm, seen = 0.0, False, slack.copy()
     for m in range(1, len(penalties)):
         l1, l2 = mix * penalties[m], (1 - mix) * penalties[m]
-        _admit(eligible, gradient, 2 * l1 - mix * penalties[m - 1])
+        _admit(eligible, gradient, mix * _strong(penalties, m))
         active_first = is_warm
         while True:
             n_sweeps = descend(problem, eligible, active, l1, l2, TOLERANCE, active_first)
             is_warm, active_first = is_warm or n_sweeps > 1, False
-            _refresh(gradient, problem, eligible)
+            if len(weights):
+                next_bar = mix * _strong(penalties, m + 1)
+                _refresh(gradient, problem, eligible, weights, seen, next_bar)
             if not _admit(eligible, gradient, l1):
                 break
         if n_sweeps == MAX_SWEEPS:
@@ -70,27 +73,24 @@ def logistic_path(
 
     The weights `prior` sum to 1, and `problem.beta` starts at the fit without covariates.
     """
-    columns, weights, curvature, _, beta = problem
+    _, _, curvature, slack, beta = problem
     eligible, active = np.zeros(len(gradient), np.bool_), np.full(len(gradient), -1)
     p = np.empty(len(y))
     _linearise(problem, y, prior, p)
     null_loss = _log_loss(y, p, prior)
-    tolerance, explained = TOLERANCE * null_loss, 0.0
+    tolerance, explained, seen = TOLERANCE * null_loss, 0.0, slack.copy()
     for m in range(1, len(penalties)):
         l1, l2 = mix * penalties[m], (1 - mix) * penalties[m]
-        _admit(eligible, gradient, 2 * l1 - mix * penalties[m - 1])
+        _admit(eligible, gradient, mix * _strong(penalties, m))
         for _ in range(MAX_NEWTON_STEPS):
             start = beta.copy()
-            for k in range(len(eligible)):
-                if eligible[k]:
-                    curvature[k] = _sum_of_squares(columns[k], weights)
             if descend(problem, eligible, active, l1, l2, tolerance, False) == MAX_SWEEPS:
                 return m
             _linearise(problem, y, prior, p)
             if curvature[-1] <= MIN_PROBABILITY:  # every row is certain
                 return m
             if _largest_move(curvature, start, beta) < tolerance:
-                _refresh(gradient, problem, eligible)
+                _refresh(gradient, problem, eligible, prior, seen, mix * _strong(penalties, m + 1))
                 if not _admit(eligible, gradient, l1):
                     break
         else:
@@ -102,7 +102,7 @@ def logistic_path(
     return len(penalties)
 
 
-@kernel
+@inner_kernel
 def _admit(eligible: Bools, gradient: Floats, threshold: float) -> bool:
     """Let in the columns whose gradient passes `threshold`, and say if there were any."""
     found = False
@@ -112,21 +112,45 @@ def _admit(eligible: Bools, gradient: Floats, threshold: float) -> bool:
     return found
 
 
-@kernel
-def _refresh(gradient: Floats, problem: Quadratic, eligible: Bools) -> None:
+@inner_kernel
+def _strong(penalties: Floats, m: int) -> float:
+    """The gradient from which a column is likely to enter at penalty `m`."""
+    return float(2 * penalties[m] - penalties[m - 1]) if m < len(penalties) else 0.0
+
+
+@inner_kernel
+def _refresh(
+    gradient: Floats, problem: Quadratic, eligible: Bools, prior: Floats, seen: Floats, bar: float
+) -> None:
+    """Update the other columns' gradients from the slack `seen`, which is updated too.
+
+    A standardised column's gradient moves no further than the residuals do (Cauchy-Schwarz).
+    While that bound on its size is below `bar`, the bound stands in for it.
+    """
+    moved = math.sqrt(_squared_distance(problem.slack, seen, prior))
+    _copy(problem.slack, seen)
     for k in range(len(eligible)):
         if not eligible[k]:
-            gradient[k] = dot(problem.columns[k], problem.slack)
+            bound = abs(gradient[k]) + moved
+            gradient[k] = bound if bound < bar else dot(problem.columns[k], problem.slack)
 
 
-@kernel
+@summation
+def _squared_distance(slack: Floats, other: Floats, prior: Floats) -> float:
+    total = 0.0
+    for i in range(len(slack)):
+        total += (slack[i] - other[i]) ** 2 / prior[i]
+    return total
+
+
+@inner_kernel
 def _copy(source: Floats, target: Floats) -> None:
     """`target[:] = source`, which takes Numba seconds to compile."""
     for k in range(len(source)):
         target[k] = source[k]
 
 
-@kernel
+@inner_kernel
 def _largest_move(curvature: Floats, start: Floats, end: Floats) -> float:
     largest = 0.0
     for k in range(len(start)):
@@ -134,24 +158,18 @@ def _largest_move(curvature: Floats, start: Floats, end: Floats) -> float:
     return largest
 
 
-@summation
-def _sum_of_squares(column: Floats, weights: Floats) -> float:
-    total = 0.0
-    for i in range(len(column)):
-        total += weights[i] * column[i] * column[i]
-    return total
-
-
 @kernel
 def _linearise(problem: Quadratic, y: Floats, prior: Floats, p: Floats) -> None:
     """Set the probabilities `p`, and the quadratic that matches the log loss there."""
     columns, weights, curvature, slack, beta = problem
     p.fill(beta[-1])
+    four, slopes, size = np.empty(4, np.int64), np.empty(4), 0
     for k in range(len(beta) - 1):
-        slope, column = beta[k], columns[k]
-        if slope:
-            for i in range(len(p)):
-                p[i] += slope * column[i]
+        if beta[k]:
+            four[size], slopes[size], size = k, -beta[k], size + 1
+        if size == 4 or (size and k == len(beta) - 2):
+            subtract_four(p, columns[-1], columns, four[:size], slopes)
+            size = 0
     for i in range(len(p)):
         log_odds = p[i]
         inside = 1 / (1 + _exp(-log_odds))
