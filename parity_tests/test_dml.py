@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import rbridge
-from parity_tests.cases import check, lalonde, pension, simulated, tied
+from parity_tests.cases import PENSION, check, lalonde, pension, simulated, tied
 from pyimpl import DML, EstimationWarning
 from pyimpl.dml import fit as dml_module
 from pyimpl.folds import Folds
@@ -173,6 +173,11 @@ def test_lalonde_and_ties(data, estimand):
 
 def test_a_collinear_covariate():
     check(parametric(), small(covariates="x1 + x4 + I(1 - x4) + region"))
+
+
+@pytest.mark.parametrize("more", ["I(1 - marr)", "I(age^2) + I(age^3) + I(age^4) + I(age^5)"])
+def test_collinear_covariates_on_large_folds(more):
+    check(parametric(), pension(covariates=" + ".join([*PENSION, more])))
 
 
 def test_the_callers_folds():

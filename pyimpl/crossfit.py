@@ -13,14 +13,14 @@ from pyimpl.data import Data, is_binary
 from pyimpl.distribute import distribute
 from pyimpl.errors import InputError
 from pyimpl.folds import Folds
+from pyimpl.learners import linear_folds
 from pyimpl.learners.base import Learner, Training
 from pyimpl.learners.linear import Linear, Logit
-from pyimpl.learners.linear_folds import LinearFolds
 from pyimpl.learners.scikit import LearnerLike, as_learner
 from pyimpl.rstream import RStream
 from pyimpl.runtime import Item, Runtime, Value
 
-MIN_BATCHED_ROWS = 1000  # in a cell: with fewer, `LinearFolds` saves nothing
+MIN_BATCHED_ROWS = 1000  # in a cell: with fewer, `linear_folds` saves nothing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -191,12 +191,12 @@ def _linear_batches(jobs: Sequence[Job]) -> list[list[int]]:
 
 def _predict_batch(shared: Shared, batch: list[int]) -> dict[Piece, Floats]:
     jobs, runtime = shared
-    n_cells = len(jobs[batch[0]].streams)
-    split = LinearFolds([jobs[k].nuisance for k in batch], jobs[batch[0]].folds, runtime)
+    first, nuisances = jobs[batch[0]], [jobs[position].nuisance for position in batch]
+    fitted = linear_folds.predict_cells(nuisances, first.folds, len(first.streams), runtime)
     return {
         (position, cell): values
-        for position in batch
-        for cell, values in enumerate(split.predict(jobs[position].nuisance, n_cells))
+        for position, cells in zip(batch, fitted, strict=True)
+        for cell, values in enumerate(cells)
         if values is not None
     }
 

@@ -94,6 +94,32 @@ def test_a_column_that_varies_in_one_fold_alone_is_dropped_there(fitted_alone):
     assert fitted_alone(LINEAR, Data.from_arrays(y, d, X), folds=FOLDS) == 3
 
 
+@pytest.mark.parametrize("kind", ["duplicate", "constant", "dummies", "powers"])
+def test_collinear_columns_are_still_fitted_together(fitted_alone, kind):
+    y, d, X, _ = columns()
+    more = {
+        "duplicate": X[:, [2]] * 3,
+        "constant": np.full((N, 1), 0.1),
+        "dummies": np.eye(4)[np.arange(N) % 4],
+        "powers": np.linspace(20, 65, N)[:, None] ** np.arange(1, 6),
+    }
+    assert fitted_alone(LINEAR, Data.from_arrays(y, d, np.hstack([more[kind], X]))) == 0
+
+
+def test_a_nearly_redundant_column_is_left_to_each_fold(fitted_alone):
+    y, d, X, _ = columns()
+    X[:, 5] = X[:, 4] + 1e-8 * X[:, 5]
+    assert fitted_alone(LINEAR, Data.from_arrays(y, d, X)) == 9
+
+
+def test_rounding_error_is_not_taken_for_a_column(fitted_alone):
+    y, d, *_ = columns()
+    x = np.arange(N) // 6 % 7 / 10
+    contrast = np.where(FOLDS == 0, (-1) ** np.arange(N), 0)  # orthogonal to x, and in one fold
+    data = Data.from_arrays(y, d, np.column_stack([x, 2 * x, x + contrast]))
+    assert fitted_alone(LINEAR.replace(model="plr"), data, folds=FOLDS) == 2
+
+
 def test_a_held_out_outlier_costs_the_other_rows_no_digits(fitted_alone):
     y, d, X, _ = columns()
     X[0, 5], y[-1] = 1e12, 1e12

@@ -15,18 +15,47 @@ from pyimpl.arrays import Floats, Ints
 from pyimpl.folds import Folds
 from pyimpl.learners.sheets import Sheets
 from pyimpl.logistic import Working, newton, probability
-from pyimpl.regression import IllConditioned, Solution, solve_normal
+from pyimpl.regression import IllConditioned, Solution, centred_design, solve, solve_normal
 from pyimpl.runtime import Runtime
 
 if TYPE_CHECKING:
     from pyimpl.crossfit import Nuisance
 
+# The share of a column's length outside those before it. `lm` draws the line between these two.
+REDUNDANT, DISTINCT = 1e-13, 1e-4
+
 Fit: TypeAlias = Callable[[Ints], Solution]  # from the groups that train it
 
 
-class LinearFolds:
-    """One split, for nuisances that have the same `X`."""
+def predict_cells(
+    nuisances: Sequence["Nuisance"], folds: Folds, n_cells: int, runtime: Runtime
+) -> list[list[Floats | None]]:
+    """For nuisances that have the same `X`, the predictions of each cell.
 
+    None stands for a cell whose target is constant, or that must choose its columns for itself.
+    """
+    split = _Split(nuisances, folds, runtime)
+    fitted = [split.predict(nuisance, n_cells) for nuisance in nuisances]
+    all_failed = all(values is None for cells in fitted for values in cells)
+    if all_failed and (basis := _orthogonal_basis(nuisances[0].X, runtime)) is not None:
+        split.sheets.change_basis(basis)
+        fitted = [split.predict(nuisance, n_cells) for nuisance in nuisances]
+    return fitted
+
+
+def _orthogonal_basis(X: Floats, runtime: Runtime) -> Floats | None:
+    """Uncorrelated combinations of [1, X - mean] that predict the same, such as for polynomials.
+
+    Redundant columns go. One that is only nearly so rules this out: `lm` may keep it in some folds.
+    """
+    solution = solve(centred_design(X)[1], np.zeros(len(X)), None, runtime, REDUNDANT)
+    basis = solution.whitener / solution.whitener[0, 0]
+    spreads = np.array([1, *(column.std() for column in X.T)])
+    own_shares = 1 / np.abs(np.diag(basis[solution.kept]) * spreads[solution.kept])
+    return basis if own_shares.min() > DISTINCT else None
+
+
+class _Split:
     def __init__(self, nuisances: Sequence["Nuisance"], folds: Folds, runtime: Runtime) -> None:
         self.folds, self.runtime, self.groups = folds, runtime, _groups(folds, nuisances)
         self.examples = np.empty(self.groups.max() + 1, dtype=np.int64)  # a row of each group
@@ -35,7 +64,6 @@ class LinearFolds:
         self.sheets = Sheets(nuisances[0].X, self.groups, runtime)
 
     def predict(self, nuisance: "Nuisance", n_cells: int) -> list[Floats | None]:
-        """Each cell's predictions, or None where it has collinear columns or a constant target."""
         usable = np.arange(len(self.examples))
         usable = usable if nuisance.rows is None else usable[nuisance.rows[self.examples]]
         weights = self.sheets.arrange(1.0 if nuisance.weights is None else nuisance.weights)
@@ -90,7 +118,14 @@ class LinearFolds:
             return group, self.sheets.cross_products(self.sheets.blocks([group]), y, weights)
 
         products = dict(self.runtime.map(of_group, usable.tolist()))
-        return lambda train: solve_normal(np.add.reduce([products[k] for k in train]))
+
+        def fit(train: Ints) -> Solution:
+            total = np.add.reduce([products[k] for k in train])
+            if self.sheets.is_orthogonal and np.diag(total).min() < 1e-6 * total[0, 0]:
+                raise IllConditioned  # on these rows a column is rounding error
+            return solve_normal(total)
+
+        return fit
 
     def _linear_predictor(self, coefficients: Floats, cell: int) -> Floats:
         arranged = np.empty(self.sheets.starts[-1])

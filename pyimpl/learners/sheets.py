@@ -23,6 +23,7 @@ class Sheets:
     def __init__(self, X: Floats, groups: Ints, runtime: Runtime) -> None:
         sizes, self.width = np.bincount(groups), X.shape[1] + 1
         self.height = min(16 * math.ceil(sizes.mean() / 128), SHEET_ROWS)  # little of it is padding
+        self.is_orthogonal = False
         n_sheets = -(-sizes // self.height)
         self.starts = self.height * np.r_[0, np.cumsum(n_sheets)]
         self.places = _places(groups, self.starts.copy())
@@ -36,6 +37,13 @@ class Sheets:
             ),
             range(X.shape[1]),
         )
+
+    def change_basis(self, basis: Floats) -> None:
+        """Replace the design by its product with `basis`, which makes the columns orthogonal."""
+        width = basis.shape[1]
+        for sheet in self.values:
+            sheet[:width], sheet[width:] = basis.T @ sheet[: self.width], 0
+        self.width, self.is_orthogonal = width, True
 
     def arrange(self, values: Floats | float) -> Floats:
         """A value for each row of `X`, in the order of the sheets."""
