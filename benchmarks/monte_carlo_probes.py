@@ -13,7 +13,7 @@ STUDY = Study(
         "`Boosting()`": dml(Boosting()),
         "100 plain rounds": dml(PLAIN),
     },
-    n_draws=60,
+    n_draws=200,
 )
 
 if __name__ == "__main__":
