@@ -67,17 +67,20 @@ def exact(name: str, outcome: Linear | Lasso, treatment: Logit | Lasso, target: 
 
 def boosting() -> None:
     rows = []
-    for (work, data, n_folds), resolution in zip(cases(), (3, 2, 2), strict=True):
+    for work, data, n_folds in cases():
         dml = DML(outcome_learner=Boosting(), treatment_learner=Boosting(), n_folds=n_folds)
         started = perf_counter()
         errors = dml.fit(data, n_jobs=THREADS).nuisance_error
         ours = perf_counter() - started
-        code = TUNED.format(threads=THREADS, n_folds=n_folds, resolution=resolution)
-        packages = ["DoubleML", "mlr3learners", "mlr3tuning", "xgboost"]
-        reply = r_reply(code, {"X": data.X, "y": data.y, "d": data.d}, packages)
-        row = race(work, f"{resolution} x {resolution} grid", reply.seconds, ours, 3)
-        ratios = [errors[name] for name in ("outcome_0", "outcome_1", "treatment")] / reply.value
-        rows.append(row | {"Our error over the peer's": ", ".join(f"{x:.3f}" for x in ratios)})
+        for resolution in (3, 2):
+            code = TUNED.format(threads=THREADS, n_folds=n_folds, resolution=resolution)
+            packages = ["DoubleML", "mlr3learners", "mlr3tuning", "xgboost"]
+            reply = r_reply(code, {"X": data.X, "y": data.y, "d": data.d}, packages)
+            row = race(work, f"{resolution} x {resolution} grid", reply.seconds, ours, 3)
+            ratios = [
+                errors[name] for name in ("outcome_0", "outcome_1", "treatment")
+            ] / reply.value
+            rows.append(row | {"Our error over the peer's": ", ".join(f"{x:.3f}" for x in ratios)})
     publish("dml", "boosting", rows)
 
 

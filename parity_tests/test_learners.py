@@ -83,6 +83,19 @@ def test_boosting_that_stops_early_with_missing_covariates(weights, undersmooth)
     check(dml(learner, model="plr"), Data(frame, **roles, missing="keep"))
 
 
+@pytest.mark.r("DoubleML", "xgboost", "nnls")
+@pytest.mark.parametrize("n_rows", [40_000, 80_000], ids=["two_inner_folds", "one"])
+def test_boosting_on_large_data(n_rows):
+    """Few inner folds are held out, and the blend must follow the deeper trees, which lead."""
+    learner = Boosting(max_rounds=10, learning_rate=0.3, subsample=1, colsample_bynode=1)
+    estimator, data = dml(learner, model="plr", treatment_learner=Linear()), correlated(n_rows, 4)
+    ours, theirs = estimator.fit(data), rbridge.fit(estimator, data, n_jobs=1)
+    shallow = estimator.replace(outcome_learner=learner.replace(max_depth=3)).fit(data)
+    error = ours.nuisance_error["outcome"]
+    assert theirs.nuisance_error["outcome"] == pytest.approx(error, rel=0.002)
+    assert shallow.nuisance_error["outcome"] > 1.03 * error
+
+
 def assert_same_predictions(estimator, data):
     ours, theirs = estimator.fit(data), rbridge.fit(estimator, data, n_jobs=1)
     for name, predictions in ours.predictions.items():
@@ -105,6 +118,12 @@ def test_a_stack_without_random_members_has_the_same_shares(undersmooth):
     members = [Linear(), Logit(), Tree(), ProjectionPursuit(max_terms=1)]
     stack = Stack(learners=members, n_folds=2, undersmooth=undersmooth)
     assert_same_predictions(dml(stack, model="plr"), simulated(weights="w"))
+
+
+@pytest.mark.r("DoubleML", "rpart", "nnls")
+def test_a_stack_on_large_data_holds_out_the_same_few_folds():
+    stack = Stack(learners=[Linear(), Logit(), Tree(), ProjectionPursuit(max_terms=1)])
+    assert_same_predictions(dml(stack, model="plr"), correlated(24_000, 5))
 
 
 @pytest.mark.platform_dependent

@@ -63,6 +63,14 @@ def test_it_gains_from_more_rows():
     assert unexplained(Boosting(), steps, 40_000, 4) < 0.01
 
 
+def test_on_large_data_the_blend_of_depths_beats_each():
+    def mean(X):
+        return X[:, :6].sum(axis=1) / 2 + np.sin(X[:, 0] * X[:, 1])
+
+    errors = [unexplained(Boosting(max_depth=depth), mean, 20_000, 8) for depth in (None, 3, 6)]
+    assert errors[0] < min(errors[1:])
+
+
 def test_a_rare_category_keeps_its_bin_on_large_data():
     X, y = np.zeros((200_000, 3)), np.zeros(200_000)
     for column in range(3):

@@ -12,6 +12,7 @@ from pyimpl.learners.validation import (
     Blend,
     Validated,
     Validation,
+    best_blend,
     losses,
     refit_on_folds,
     unit_weights,
@@ -47,7 +48,7 @@ class Boosting(FlexibleLearner):
         splits until `patience` rounds bring no gain on the held-out rows, or up to `max_rounds`.
         The prediction is the mean of those models.
     max_depth: the most splits above a leaf; 0 is no limit. Default: 6 with `n_rounds`, and else
-        3, or from 20,000 rows on the better of 3 and 6.
+        3, or from 20,000 rows on the best blend of a model of 3 and one of 6.
     undersmooth: go on past the least held-out loss while the loss stays near it. Stopping at the
         least suits a prediction, but leaves shrinkage that biases an effect.
     l2, l1, min_split_loss, max_bins: XGBoost's lambda, alpha, gamma and max_bin. The other
@@ -73,7 +74,7 @@ class Boosting(FlexibleLearner):
     undersmooth: bool = True
 
     def depths(self, *, large: bool) -> tuple[int, ...]:
-        """The values of `max_depth` that are tried, with `LARGE` rows or with fewer."""
+        """The values of `max_depth` that get a model, with `LARGE` rows or with fewer."""
         if self.max_depth is not None:
             return (self.max_depth,)
         return (6,) if self.n_rounds else (3, 6) if large else (3,)
@@ -99,7 +100,7 @@ class Boosting(FlexibleLearner):
 
         allowed = 1 + slack(len(task.y))
 
-        def grow(depth: int) -> tuple[float, Validated]:
+        def grow(depth: int) -> Validated:
             folds = [(task.booster(depth, train, test), train, test) for train, test in matrices]
             least, least_at, n_rounds, kept = np.inf, 0, 0, y
             for k in range(self.max_rounds):
@@ -120,9 +121,10 @@ class Boosting(FlexibleLearner):
                 if k >= least_at + self.patience * (MAX_PATIENCES if is_near else 1):
                     break
             models = [task.model(booster, n_rounds) for booster, _, _ in folds]
-            return least, Validated(Blend.mean(models), task.y_units.restore(kept))
+            return Validated(Blend.mean(models), task.y_units.restore(kept))
 
-        return min(map(grow, task.depths), key=lambda grown: grown[0])[1]
+        fits = list(map(grow, task.depths))
+        return fits[0] if len(fits) == 1 else best_blend(fits, training, validation)
 
     def takes_missing(self) -> bool:
         return True

@@ -35,4 +35,4 @@ def boosting(learner: Boosting, binary: bool) -> Twin:
         depths=learner.depths(large=False),
         **learner.options(),
     )
-    return Twin(code, packages=("xgboost",))
+    return Twin(code, packages=("xgboost", "nnls"))

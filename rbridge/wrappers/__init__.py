@@ -28,7 +28,7 @@ PACKAGES = {
     "rpart": "Tree",
     "glmnet": "Lasso",
     "xgboost": "Boosting",
-    "nnls": "Stack",
+    "nnls": "Boosting and Stack",
     "bartCause": "BART",
     "bcf": "BCF",
     "grf": "CausalForest",
