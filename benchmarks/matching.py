@@ -60,9 +60,7 @@ def against_r():
             reuse = "with" if replacement else "no"
             work = f"Propensity, 100,000 x 8{' binary' * binary}, {reuse} replacement"
             estimator = Matching(estimand="ATT", metric="propensity", replacement=replacement)
-            theirs = r_seconds(
-                MATCHIT.format(str(replacement).upper()), inputs(data), ["MatchIt"], 2
-            )
+            theirs = r_seconds(MATCHIT.format(str(replacement).upper()), inputs(data), ["MatchIt"])
             yield race(work, "MatchIt", theirs, ours(estimator, data))
 
 
