@@ -66,6 +66,14 @@ def test_the_search_is_exact(p, digits, options):
         assert_nearest(Matching(**options), sample(1200, p, p, digits, weights))
 
 
+@pytest.mark.parametrize("caliper", [None, 0.1])
+@pytest.mark.parametrize("tie_tolerance", [0, 0.01])
+def test_many_matches_on_a_line_of_distinct_points(caliper, tie_tolerance):
+    estimator = Matching(n_matches=30, caliper=caliper, tie_tolerance=tie_tolerance)
+    for weights in (False, True):
+        assert_nearest(estimator, sample(1200, 1, 0, weights=weights))
+
+
 def categories(n):
     rng = np.random.default_rng(0)
     dummies = [rng.integers(size, size=(n, 1)) == np.arange(1, size) for size in (3, 12, 25)]

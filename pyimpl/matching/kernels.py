@@ -187,6 +187,16 @@ def search_tree(
     return len(queries), n_runs, n_opened
 
 
+@inner_kernel
+def _is_tied(x: Floats, limit: Floats, j: int, tie: tuple[float, float, float, int, int]) -> bool:
+    centre, limit_centre, reach, low, high = tie
+    return bool(
+        low <= j < high
+        and (x[j] - centre) ** 2 <= reach
+        and abs(limit[j] - limit_centre) <= CALIPER
+    )
+
+
 @bare_kernel
 def search_line(
     x: Floats,
@@ -198,14 +208,28 @@ def search_line(
     runs: Ints,
 ) -> None:
     """The search on one sorted coordinate, where the matches of a query are a single run."""
+    last = 0
     for q in range(len(queries)):
         point, low, high = queries[q, 0], queries[q, 1], queries[q, 2]
         centre, limit_centre = x[point], limit[point]
-        left, right = low, high
+        # Queries come sorted, so most fall just after the last one.
+        is_near = low < last < high - 7 and x[last - 1] < centre <= x[last + 7]
+        left, right = (last, last + 7) if is_near else (low, high)
         while left < right:
             middle = (left + right) // 2
             left, right = (middle + 1, right) if x[middle] < centre else (left, middle)
-        lacking, radius = need[q], 0.0
+        lacking, radius, last = need[q], 0.0, left
+        while lacking > 8 and low + 4 <= left and right <= high - 4:
+            # While four more points on each side would not do, the nearer four are all needed.
+            j, k = left - 4, right + 3
+            lower = mass[j] + mass[j + 1] + mass[j + 2] + mass[j + 3]
+            upper = mass[k] + mass[k - 1] + mass[k - 2] + mass[k - 3]
+            farthest = max(abs(limit[j] - limit_centre), abs(limit[k] - limit_centre))
+            if lower + upper >= lacking or farthest > CALIPER:
+                break
+            is_lower = centre - x[j] <= x[k] - centre
+            lacking -= lower if is_lower else upper
+            left, right = (j, right) if is_lower else (left, k + 1)
         while lacking > 0:
             below = above = np.inf
             if left > low and abs(limit[left - 1] - limit_centre) <= CALIPER:
@@ -218,14 +242,16 @@ def search_line(
                 break
             lacking -= mass[left - 1 if below <= above else right]
             left, right = (left - 1, right) if below <= above else (left, right + 1)
+        tie = centre, limit_centre, radius + tolerance, low, high
         for side in range(2 if left < right else 0):  # gallop outwards over the ties
             edge, direction = (right - 1, 1) if side else (left, -1)
+            likely = runs[q - 1, side] - 4 * direction if q else edge  # just inside the last run
+            if (likely - edge) * direction > 0 and _is_tied(x, limit, likely, tie):
+                edge = likely
             step, growing = 1, True
             while step:
-                j = edge + direction * step
-                tied = low <= j < high and (x[j] - centre) ** 2 <= radius + tolerance
-                tied = tied and abs(limit[j] - limit_centre) <= CALIPER
-                edge, growing = j if tied else edge, growing and tied
+                tied = _is_tied(x, limit, edge + direction * step, tie)
+                edge, growing = edge + direction * step * tied, growing and tied
                 step = step * 2 if growing else step // 2
             left, right = (left, edge + 1) if side else (edge, right)
         runs[q, 0], runs[q, 1] = left, right

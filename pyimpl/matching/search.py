@@ -93,9 +93,9 @@ class Index:
 
         A row with too little within its calipers and cell is left out of the sets.
         """
-        point, order = self.point_of[rows], np.argsort(self.point_of[rows])
+        order = np.argsort(point := self.point_of[rows])
         is_new = np.ones(len(rows), dtype=bool)
-        is_new[1:] = (np.diff(point[order]) != 0) | (need[order[1:]] != need[order[:-1]])
+        is_new[1:] = (np.diff(point[order]) != 0) | (np.diff(need[order]) != 0)
         asked, query_of = order[is_new], np.empty(len(rows), dtype=np.int64)
         query_of[order] = np.cumsum(is_new) - 1
         queries = self.queries(rows[asked], in_treated[asked])
@@ -193,7 +193,7 @@ class Index:
             asked = queries[part], need[part]
             kernels.search_line(x, limit, self.mass, self.tolerance, *asked, runs[part])
 
-        self.runtime.map(answer, _slices(len(queries), 2**16))
+        self.runtime.map(answer, _slices(len(queries), 2**13))
         found = runs[:, 0] < runs[:, 1]
         return found.astype(np.int64), runs.compress(found, axis=0)
 
