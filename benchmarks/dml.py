@@ -1,6 +1,6 @@
 """DML with linear learners, the lasso and boosting, beside R's DoubleML.
 
-Name tables to run only those: `python -m benchmarks.dml linear lasso boosting million`.
+Name tables to run only those: `python -m benchmarks.dml linear lasso boosting seeds million`.
 """
 
 import sys
@@ -9,16 +9,18 @@ from time import perf_counter
 
 import numpy as np
 
+import rbridge
 from benchmarks.harness import THREADS, duration, in_new_process, publish, r_reply, race, seconds
 from parity_tests.cases import pension
 from pyimpl import DML, Data
 from pyimpl.learners import Boosting, Lasso, Linear, Logit
 from rbridge.call import prepare
 
+NUISANCES = ("outcome_0", "outcome_1", "treatment")
 TUNED = """
 lgr::get_logger("mlr3")$set_threshold("warn")
 lgr::get_logger("mlr3/bbotk")$set_threshold("warn")
-set.seed(0)
+set.seed({seed})
 booster <- function(key) mlr3::lrn(key, nrounds = 200, nthread = {threads})
 model <- DoubleML::DoubleMLIRM$new(
   DoubleML::double_ml_data_from_matrix(X, y, d), booster("regr.xgboost"),
@@ -65,23 +67,42 @@ def exact(name: str, outcome: Linear | Lasso, treatment: Logit | Lasso, target: 
     publish("dml", name, rows)
 
 
+def boosted(data: Data, n_folds: int, seed: int = 0) -> tuple[float, np.ndarray]:
+    """Our seconds, and our errors in the order of `TUNED`'s."""
+    dml = DML(outcome_learner=Boosting(), treatment_learner=Boosting(), n_folds=n_folds, seed=seed)
+    started = perf_counter()
+    errors = dml.fit(data, n_jobs=THREADS).nuisance_error
+    return perf_counter() - started, np.array([errors[name] for name in NUISANCES])
+
+
+def tuned(data: Data, n_folds: int, resolution: int, seed: int = 0) -> tuple:
+    """The arguments of R's run."""
+    code = TUNED.format(threads=THREADS, n_folds=n_folds, resolution=resolution, seed=seed)
+    packages = ["DoubleML", "mlr3learners", "mlr3tuning", "xgboost"]
+    return code, {"X": data.X, "y": data.y, "d": data.d}, packages
+
+
 def boosting() -> None:
     rows = []
     for work, data, n_folds in cases():
-        dml = DML(outcome_learner=Boosting(), treatment_learner=Boosting(), n_folds=n_folds)
-        started = perf_counter()
-        errors = dml.fit(data, n_jobs=THREADS).nuisance_error
-        ours = perf_counter() - started
+        ours, errors = boosted(data, n_folds)
         for resolution in (3, 2):
-            code = TUNED.format(threads=THREADS, n_folds=n_folds, resolution=resolution)
-            packages = ["DoubleML", "mlr3learners", "mlr3tuning", "xgboost"]
-            reply = r_reply(code, {"X": data.X, "y": data.y, "d": data.d}, packages)
+            reply = r_reply(*tuned(data, n_folds, resolution))
             row = race(work, f"{resolution} x {resolution} grid", reply.seconds, ours, 3)
-            ratios = [
-                errors[name] for name in ("outcome_0", "outcome_1", "treatment")
-            ] / reply.value
-            rows.append(row | {"Our error over the peer's": ", ".join(f"{x:.3f}" for x in ratios)})
+            ratios = ", ".join(f"{x:.3f}" for x in errors / reply.value)
+            rows.append(row | {"Our error over the peer's": ratios})
     publish("dml", "boosting", rows)
+
+
+def seeds(n_seeds: int = 10) -> None:
+    data = pension()
+    ratios = [
+        boosted(data, 5, seed)[1] / rbridge.evaluate(*tuned(data, 5, 3, seed)).value
+        for seed in range(n_seeds)
+    ]
+    figures = zip(np.mean(ratios, 0), np.std(ratios, 0, ddof=1) / n_seeds**0.5, strict=True)
+    cells = (f"{mean:.4f} ({error:.4f})" for mean, error in figures)
+    publish("dml", "seeds", [dict(zip(NUISANCES, cells, strict=True))])
 
 
 def million() -> None:
@@ -102,6 +123,7 @@ TABLES = {
     "linear": lambda: exact("linear", Linear(), Logit(), 20),
     "lasso": lambda: exact("lasso", Lasso(), Lasso(), 3),
     "boosting": boosting,
+    "seeds": seeds,
     "million": million,
 }
 
