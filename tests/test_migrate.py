@@ -154,13 +154,14 @@ def test_application(migrated):
 @pytest.mark.r(*DOUBLEML)
 def test_doubleml_forms():
     migration = migrate(SCRIPTS / "doubleml_forms.R", "out")
-    translated, refused = migration.calls[:11], migration.calls[11:]
+    translated, refused = migration.calls[:12], migration.calls[12:]
     assert {call.verdict for call in translated} == {"agrees"}
-    assert [call.name for call in translated if call.level != "exact"] == ["instruments"]
+    inexact = [call.name for call in translated if call.level != "exact"]
+    assert inexact == ["instruments", "sorted_in"]
     assert by_name(migration)["att"].result.estimator.clip == 1e-12
     causes = ["all the other rows", "regr.featureless", "splitrule", "each arm"]
     assert all(cause in call.reason for cause, call in zip(causes, refused, strict=True))
-    assert run_written_tests() == 11
+    assert run_written_tests() == 12
 
 
 def test_a_call_takes_the_name_that_its_result_gets():

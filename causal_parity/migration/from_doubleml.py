@@ -58,12 +58,14 @@ def translate(record: Record) -> Translation:
     is_one_stream = at_split is not None and (not draws or seed_of(split["after"]) == at_fit)
     seed = at_split if is_one_stream else at_fit if draws else None
     estimator = estimator.replace(seed=seed or 0)
-    twins = [twin(role.learner, role.binary) for role in estimator.roles(data)]
+    roles = estimator.roles(data)
+    twins = [twin(role.learner, role.binary) for role in roles]
     is_random = (
         not all(found and found.exact for found in twins)
         or (draws and (seed is None or not facts["trains_in_order"].item()))
-        # mlr3 sorts the other treatments in among the covariates, and we put them last.
+        # mlr3 sorts other treatments and instruments in among the covariates; we put them last.
         or (len(data.treatment_names) > 1 and not _are_linear(list(learners.values())))
+        or not _are_linear([role.learner for role in roles if role.target == "first_stage"])
     )
 
     predictions: dict[str, Floats] = {}

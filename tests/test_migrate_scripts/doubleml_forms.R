@@ -39,6 +39,10 @@ partial_z$fit()
 partial_xz <- DoubleMLPLIV$new(roles("dose", z_cols = c("z1", "z2")), linear, linear, lasso,
                                partialZ = TRUE, n_folds = 2)
 partial_xz$fit()
+rows$A <- rows$z1  # an instrument that sorts before the covariates
+sorted_in <- DoubleMLPLIV$new(roles("dose", z_cols = c("A", "z2")), linear, lasso, linear,
+                              partialZ = TRUE, n_folds = 2)
+sorted_in$fit()
 
 # The lasso's inner folds come from the state at $fit(), and the outer ones from that at $new().
 one_way <- DoubleMLPLR$new(roles(cluster_cols = "firm", class = DoubleMLClusterData), lasso, linear,
