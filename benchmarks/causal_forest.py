@@ -22,8 +22,7 @@ def speed():
         return 1 + np.tanh(2 * X[:, 3])
 
     small = simulated(500, 10)
-    fit_in_r(CausalForest(n_trees=50), small)  # loads the code of both sides
-    CausalForest(n_trees=50).fit(small)
+    CausalForest(n_trees=50).fit(small)  # loads the kernels
     return [
         contest("500 x 10, 2,000 trees", CausalForest(), small, truth, target=2),
         contest("401(k), 2,000 trees", CausalForest(), pension()),

@@ -169,7 +169,7 @@ def _side_by_side(
 
 
 def _is_linear(job: Job) -> bool:
-    return type(job.nuisance.learner) in (Linear, Logit)
+    return type(job.nuisance.learner) in (Linear, Logit)  # a subclass may fit otherwise
 
 
 def _is_quick(jobs: Sequence[Job]) -> bool:

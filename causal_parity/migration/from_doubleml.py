@@ -20,6 +20,7 @@ from rbridge.learners import twin
 from rbridge.wrappers import doubleml
 
 MODELS = {name: model for model, name in doubleml.CLASSES.items()}
+PARTIAL_OUT = {flags: ours for ours, flags in doubleml.PARTIAL_OUT.items()}
 
 
 def translate(record: Record) -> Translation:
@@ -31,7 +32,7 @@ def translate(record: Record) -> Translation:
     chosen = settings(facts["settings"])
     options: dict[str, Any] = {"model": model} | from_r(table, chosen)
     if chosen.get("partialZ"):
-        options["partial_out"] = "both" if chosen["partialX"] else "instruments"
+        options["partial_out"] = PARTIAL_OUT[chosen["partialX"], True]
     in_r = {
         target: facts["learners"][slot]
         for target, slot in doubleml.learner_slots(DML(**options)).items()
